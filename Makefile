@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint lock install
+
+demo: install
+	$(BIN)/potluck demo
+
+install: .venv/requirements.installed
+
+test: .venv/requirements-dev.installed
+	$(BIN)/potluck image build
+	$(BIN)/pytest
+
+lint: .venv/requirements-dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Run after changing the dependencies in pyproject.toml.
+COMPILE := $(BIN)/uv pip compile --quiet --system-certs pyproject.toml --python-version 3.11 \
+	--generate-hashes --no-header --no-annotate
+lock:
+	$(COMPILE) --extra postgres --group dev -o requirements-dev.txt
+	$(COMPILE) --extra postgres --group build -c requirements-dev.txt -o requirements.txt
+
+.venv/%.installed: %.txt pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --require-hashes -r $<
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+	touch $@
