@@ -1,0 +1,114 @@
+import Checker.Solution
+
+/-!
+The fork server. One process holds the imports; it forks one for each recent goal, which elaborates
+the context and forks again for each candidate. So no stranger's code can affect its parent.
+-/
+namespace Checker.Elaborator
+open Lean Compat
+
+def goalsKept : Nat := 4
+def maxReplyBytes : Nat := 1 <<< 27
+
+private structure Child where
+  pid : Posix.ProcessId
+  channel : Posix.Descriptor
+
+private def spawn (main : Posix.Descriptor → IO Unit) : IO Child := do
+  let (ours, theirs) ← Posix.socketPair
+  let pid ← Posix.fork
+  if pid == 0 then
+    try main (← Posix.keepOnly theirs) finally Posix.exit
+  Posix.close theirs
+  return { pid, channel := ours }
+
+/-- Waits for the child, and explains its end for the case that it gave no reply. -/
+private def Child.finish (child : Child) : IO Frame := do
+  Posix.close child.channel
+  return match ← Posix.wait child.pid with
+    | 0 => .rejected "the file ends Lean's process before it is judged"
+    | 265 => .limit "Lean ran out of time"
+    | _ => .limit "Lean ran out of memory or stack"
+
+private def threaded (action : IO α) : IO α := do
+  Posix.startThreads
+  try action finally Posix.stopThreads
+
+private def startClock (request : Frame) (key := "milliseconds") : IO Unit := do
+  Posix.setDeadline (← request.get Nat key).toUInt32
+
+private def answer (goal : Goal) (request : Frame) : IO Frame := do
+  match ← request.get String "op" with
+  | "judge" => Solution.judge goal request
+  | op => refuse s!"unknown operation {op}"
+
+private def forkCandidate (goal : Goal) (request : Frame) : IO Frame := do
+  let child ← spawn fun channel => do
+    startClock request
+    Posix.limitGrowth (← request.get Nat "megabytes").toUInt32
+    Posix.confineCandidate
+    Posix.startThreads
+    (← rejecting (answer goal request)).send channel
+  let reply ← Frame.receive child.channel maxReplyBytes
+  return reply.getD (← child.finish)
+
+private def serveGoal (library : Environment) (first : Frame) (channel : Posix.Descriptor) :
+    IO Unit := do
+  Posix.confineGoal
+  startClock first "context_milliseconds"
+  let opened ← EIO.toBaseIO <| threaded do
+    if (← first.get String "op") == "admit" then Prod.map id some <$> Goal.admit library first
+    else return (← Goal.reopen library first, none)
+  Posix.setDeadline 0
+  match opened with
+  | .error error => (Frame.rejected (toString error)).send channel
+  | .ok (goal, admission) =>
+    (← admission.getDM (forkCandidate goal first)).send channel
+    while true do
+      let some request ← Frame.receive channel | break
+      (← forkCandidate goal request).send channel
+
+/-- Fills the caches that every proof would otherwise fill for itself, after each fork. -/
+private def warmUp (library : Environment) : IO Unit := do
+  discard <| elaborateFrom (← Point.start library `WarmUp #[] {})
+    (inputOf (include_str "WarmUp.txt")) fun _ => true
+
+/-- Tells the host which process a new goal belongs in, when that is not this one. -/
+private def redirect (ours : Header) (request : Frame) : IO (Option Frame) := do
+  let (header, _) ← parseHeader (inputOf (← request.text 0))
+  if header.text == ours.text then return none
+  let missing ← header.imports.filterM fun i =>
+    try return !(← (← findOLean i.module).pathExists) catch _ => return true
+  return some <| .of [("outcome", "elsewhere"), ("header", header.text),
+    ("missing", toJson (missing.map (toString ·.module)))]
+
+def serve (header : Header) : IO Unit := do
+  let library ← importForElaboration header
+  warmUp library
+  Posix.stopThreads
+  Posix.hideProcess
+  let recent ← IO.mkRef (#[] : Array (String × Child))
+  Frame.serve fun request => do
+    let key ← request.get String "key"
+    let admitting := (← request.get String "op") == "admit"
+    if admitting then
+      match ← (redirect header request).toBaseIO with
+      | .ok none => pure ()
+      | .ok (some reply) => return reply
+      | .error error => return .rejected s!"the goal does not compile: {error}"
+    let (same, others) := (← recent.get).partition (·.1 == key)
+    let mut others := others
+    let mut warm := same[0]?.map (·.2)
+    if let some child := warm then
+      if admitting || !(← (request.send child.channel).toBaseIO).toBool then
+        discard child.finish
+        warm := none
+    if others.size == goalsKept then
+      discard <| others[0]?.mapM (·.2.finish)
+      others := others.extract 1
+    let child ← warm.getDM (spawn (serveGoal library request))
+    let reply ← Frame.receive child.channel
+    recent.set (if reply.isSome then others.push (key, child) else others)
+    reply.getDM child.finish
+
+end Checker.Elaborator

@@ -1,0 +1,1 @@
+"""Lean 4 proofs as a Potluck domain."""
