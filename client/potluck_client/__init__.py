@@ -1,0 +1,1 @@
+"""The volunteer: it leases units, attempts them, verifies and uploads."""

@@ -1,0 +1,1 @@
+"""The volunteer's commands. Each module imports only what its own command needs."""
