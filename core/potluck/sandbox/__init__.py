@@ -2,5 +2,6 @@
 
 from potluck.sandbox.base import Completed, Limits, Program
 from potluck.sandbox.pool import Sandboxes
+from potluck.sandbox.python import Python
 
-__all__ = ["Completed", "Limits", "Program", "Sandboxes"]
+__all__ = ["Completed", "Limits", "Program", "Python", "Sandboxes"]

@@ -1,0 +1,1 @@
+"""Polynomial identities, checked by exact arithmetic. The smallest plugin: start here."""
