@@ -214,6 +214,10 @@ class Plugin(ABC):
         """Look longer at a merged result, off the accept path. It may add files, but not undo."""
         return None
 
+    def export(self, unit: WorkUnit, candidate: Candidate, evidence: bytes) -> bytes | None:
+        """An accepted result in a form that an independent checker reads, for `potluck gate`."""
+        return None
+
     def unblock(self, unit: WorkUnit, solved: Sequence[tuple[WorkUnit, Attempt]]) -> WorkUnit:
         """Fold the results of `unit.deps` into the unit, once, before it is first handed out."""
         return unit

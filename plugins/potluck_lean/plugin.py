@@ -79,6 +79,10 @@ class LeanPlugin(Plugin):
     def replay(self, unit: WorkUnit, candidate: Candidate, evidence: bytes) -> Verdict:
         return self._checker(unit).replay(goal_of(unit), evidence, _kind(candidate))
 
+    def export(self, unit: WorkUnit, candidate: Candidate, evidence: bytes) -> bytes | None:
+        checker = self._checker(unit)
+        return checker.run_replayer(goal_of(unit), evidence, _kind(candidate), export=True).data
+
     def assimilate(self, unit: WorkUnit, candidate: Candidate, verdict: Verdict) -> CorpusChange:
         # Replay says nothing about this text, and Lean text can run code on whoever compiles it.
         name = "disproof" if verdict.outcome is Outcome.DISPROVED else "solution"
