@@ -1,46 +1,84 @@
-"""The volunteer's model, as the daemon sees it."""
+"""The volunteer's models and money, as the daemon sees them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from potluck.errors import InputError
-from potluck.wire import Lease, Provenance
-from potluck_client.providers.chat import complete
+from potluck.wire import Lease, Upload
+from potluck_client import budget
+from potluck_client.ladder import LiveModel
+from potluck_client.ledger import Ledger, ledger_file
+from potluck_client.money import MICROS
+from potluck_client.purse import Clock, Purse
 from potluck_client.settings import Settings
+from potluck_client.unit_model import Shared, UnitModel
+
+__all__ = ["Models", "Spending", "UnitModel"]
+
+UNLIMITED = 10**6
+
+
+@dataclass(frozen=True)
+class Spending:
+    """In dollars. Calls in flight count at their worst case."""
+
+    today_usd: float
+    daily_usd: float
+    month_usd: float
+    monthly_usd: float
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
 
 
 class Models:
-    def __init__(self, settings: Settings) -> None:
-        if settings.provider not in ("none", "compatible"):
-            raise InputError(f"unknown provider {settings.provider!r}")
-        if settings.provider != "none" and not (settings.model and settings.base_url):
-            raise InputError("set POTLUCK_MODEL and POTLUCK_BASE_URL")
-        self._settings = settings
-        self.label = None if settings.provider == "none" else settings.model
+    """Shared by every slot. A new one reads keys afresh, and forgets any pause."""
 
-    def for_lease(self, lease: Lease) -> "UnitModel":
-        return UnitModel(self._settings, self.label)
+    def __init__(self, settings: Settings, clock: Clock = _now) -> None:
+        self.label = settings.model if settings.rungs else None
+        self._clock = clock
+        self._purse = Purse(settings.caps, Ledger(ledger_file()), clock)
+        self._purse.ledger.forget_old_replies(clock())
+        rungs = settings.rungs[: settings.attempts_per_lease]
+        self._ladder = [LiveModel(settings, rung, clock()) for rung in rungs]
+        self._shared = Shared(settings, self._ladder, self._purse, clock)
 
+    def blocked_reason(self) -> str | None:
+        """Why no model may be called now, with the fix. None with no model at all."""
+        now = self._clock()
+        for model in self._ladder:
+            reason = model.paused(now) or budget.why_never(
+                self._purse.caps, model.usual_worst_case(now), model.rung.name
+            )
+            if reason:
+                return reason
+        return self._purse.why_not_now(self._first_attempt())
 
-@dataclass
-class UnitModel:
-    """The model calls made for one lease."""
+    def _first_attempt(self) -> int:
+        return self._ladder[0].usual_worst_case(self._clock()) if self._ladder else 0
 
-    settings: Settings
-    label: str | None
-    calls: int = 0
-    tokens: int = 0
+    def is_paid(self) -> bool:
+        return any(not model.price.is_free for model in self._ladder)
 
-    def can_ask(self) -> bool:
-        return self.label is not None and self.calls < self.settings.attempts
+    def affordable_units(self) -> int:
+        """How many units could each have a first attempt, beside the calls now in flight."""
+        if self.blocked_reason():
+            return 0
+        need = self._first_attempt()
+        return min(self._purse.times_affordable(need), UNLIMITED) if need else UNLIMITED
 
-    def __call__(self, system: str, prompt: str) -> str:
-        assert self.settings.base_url and self.label
-        key = self.settings.api_key.get_secret_value() if self.settings.api_key else None
-        self.calls += 1
-        text, tokens = complete(self.settings.base_url, key, self.label, system, prompt)
-        self.tokens += tokens
-        return text
+    def spending(self) -> Spending:
+        caps, spent = self._purse.caps, self._purse.ledger.spent(self._clock())
+        amounts = spent.today, caps.daily, spent.month, caps.monthly
+        return Spending(*(amount / MICROS for amount in amounts))
 
-    def provenance(self) -> Provenance:
-        model = self.label if self.calls else None
-        return Provenance(model=model, attempts=self.calls, tokens=self.tokens)
+    def for_lease(self, lease: Lease, still_held: Callable[[], bool] = lambda: True) -> UnitModel:
+        """While the models are blocked, it offers only the replies that are already paid for."""
+        may_pay = bool(self._ladder) and not self.blocked_reason()
+        return UnitModel(self._shared, lease.unit, still_held, may_pay)
+
+    def note_accepted(self, upload: Upload) -> None:
+        """Count a result for `potluck spend`. Counting it again changes nothing."""
+        model = upload.provenance.model
+        self._purse.ledger.note_accepted(upload.lease, upload.unit, model, self._clock())
