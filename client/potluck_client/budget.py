@@ -35,7 +35,7 @@ def _days_in_month(day: date) -> int:
 
 
 def released(caps: Caps, day: date) -> int:
-    """How much of the monthly cap may be spent by the end of this day. What is left carries over."""
+    """How much of the monthly cap may be spent by the end of this day. The rest carries over."""
     return caps.monthly * day.day // _days_in_month(day) if caps.paced else caps.monthly
 
 

@@ -118,7 +118,8 @@ class Ledger:
     def spent(self, now: datetime) -> Spent:
         # Later days count too, so that a clock which is set back frees nothing.
         (totals,) = self.rows(
-            "SELECT total(charged) FILTER (WHERE day >= ?), total(charged) FROM days WHERE day >= ?",
+            "SELECT total(charged) FILTER (WHERE day >= ?), total(charged) "
+            "FROM days WHERE day >= ?",
             _day(now),
             _day(now.replace(day=1)),
         )
@@ -148,8 +149,9 @@ class Ledger:
     ) -> None:
         """Store the reply with its cost. With no known cost, the reservation stands."""
         self.rows(
-            "UPDATE calls SET ending = ?, reply = ?, charged = coalesce(?, charged), estimated = ?, "
-            "input = ?, output = ?, cache_read = ?, cache_write = ?, reasoning = ? WHERE id = ?",
+            "UPDATE calls SET ending = ?, reply = ?, charged = coalesce(?, charged), "
+            "estimated = ?, input = ?, output = ?, cache_read = ?, cache_write = ?, "
+            "reasoning = ? WHERE id = ?",
             *(ending, reply, cost, cost is None, usage.input, usage.output),
             *(usage.cache_read, usage.cache_write, usage.reasoning, call),
         )

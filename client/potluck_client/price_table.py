@@ -24,7 +24,9 @@ def _names(match: object) -> Iterator[str]:
 
 def is_exact(model: types.ModelInfo, name: str) -> bool:
     """The table also matches by prefix, which would price a `-pro` like its cheaper namesake."""
-    spelt_out = {_SNAPSHOT_SUFFIX.sub("", each.lower()) for each in (model.id, *_names(model.match))}
+    spelt_out = {
+        _SNAPSHOT_SUFFIX.sub("", each.lower()) for each in (model.id, *_names(model.match))
+    }
     return _SNAPSHOT_SUFFIX.sub("", name.lower()) in spelt_out
 
 

@@ -64,7 +64,9 @@ class Price(BaseModel):
     def flat(cls, input: Decimal, output: Decimal) -> "Price":
         """A price that someone typed says nothing of caching, so it gets no discount."""
         write = input * CACHE_WRITE_MARKUP
-        return cls(tariffs=[Tariff(input=input, output=output, cache_read=input, cache_write=write)])
+        return cls(
+            tariffs=[Tariff(input=input, output=output, cache_read=input, cache_write=write)]
+        )
 
     def at(self, moment: datetime, input_tokens: int = 0) -> Tariff:
         in_force = (each for each in reversed(self.tariffs) if each.applies(moment, input_tokens))
@@ -73,7 +75,9 @@ class Price(BaseModel):
     def ceiling(self, moment: datetime, input_tokens: int) -> Tariff:
         """The highest rates that a call which starts now could meet."""
         moments = [moment + timedelta(minutes=30 * step) for step in range(49)]
-        met = [self.at(each, input_tokens) for each in moments] if self.tariffs[1:] else self.tariffs
+        met = (
+            [self.at(each, input_tokens) for each in moments] if self.tariffs[1:] else self.tariffs
+        )
         dearest_input = max(max(each.input, each.cache_write, each.cache_read) for each in met)
         return Tariff(
             input=dearest_input,

@@ -131,10 +131,10 @@ def from_variables(variables: Mapping[str, str]) -> dict[str, Any]:
             if text.startswith(("[", "{")):
                 with suppress(ValueError):
                     values[names[variable]] = json.loads(text)
-        elif variable.startswith("POTLUCK_") and variable not in names:
-            # A misspelt cap would silently leave a higher one in force.
-            if meant := _closest(variable, caps, cutoff=0.85):
-                raise InputError(f"{variable}: no such variable; did you mean {meant}?")
+        # A misspelt cap would silently leave a higher one in force.
+        is_unknown = variable.startswith("POTLUCK_") and variable not in names
+        if is_unknown and (meant := _closest(variable, caps, cutoff=0.85)):
+            raise InputError(f"{variable}: no such variable; did you mean {meant}?")
     return values
 
 

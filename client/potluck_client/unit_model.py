@@ -73,6 +73,7 @@ class UnitModel:
         self._stored = deque(self._purse.ledger.unfinished(self._problem))
         self._given: list[StoredReply] = []
         self._wasted = 0
+        self._promised = False
         self._started = self._clock()
         self._attempts = min(
             shared.settings.attempts_per_lease if may_pay else 0,
@@ -84,8 +85,10 @@ class UnitModel:
 
         The unit then goes back untried, rather than as one that the model failed on.
         """
-        if self._stored:
-            return True
+        self._promised = bool(self._stored) or (self._still_held() and self._has_an_attempt())
+        return self._promised
+
+    def _has_an_attempt(self) -> bool:
         if len(self._given) >= self._attempts:
             return False
         now, model = self._clock(), self._next_model()
@@ -102,7 +105,8 @@ class UnitModel:
         return self._operator_allows(model, USUAL_PROMPT_BYTES // 8) >= SHORTEST_REPLY_TOKENS
 
     def __call__(self, system: str, prompt: str) -> str:
-        if not self.can_ask():
+        was_promised, self._promised = self._promised, False
+        if not (was_promised or self._stored or self._has_an_attempt()):
             return ""  # a plugin asked twice in one turn, with one attempt left
         reply = self._stored.popleft() if self._stored else self._buy(system, prompt)
         self._given.append(reply)

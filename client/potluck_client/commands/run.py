@@ -6,12 +6,12 @@ import typer
 
 from potluck import paths
 from potluck.cli import SandboxOption
-from potluck.errors import InputError
 from potluck.logs import configure_logs
 from potluck.plugins import Plugins
 from potluck.sandbox import Sandboxes
 from potluck_client.coordinator import CoordinatorClient
 from potluck_client.daemon import Daemon
+from potluck_client.keys import require_token
 from potluck_client.outbox import Outbox
 from potluck_client.settings import load_settings
 
@@ -26,8 +26,8 @@ def run(
 ) -> None:
     """Volunteer: lease units, solve them and upload the results."""
     settings = load_settings(server=server)
-    if not (settings.server and settings.token):
-        raise InputError("no project is joined; set POTLUCK_SERVER and POTLUCK_TOKEN")
+    token = require_token(settings)
+    assert settings.server
     configure_logs()
     with Sandboxes(sandbox) as sandboxes:
         plugins = Plugins(sandboxes)
@@ -35,6 +35,6 @@ def run(
             settings,
             plugins,
             [plugin.name for plugin in plugins.working()],
-            CoordinatorClient(settings.server, settings.token.get_secret_value()),
+            CoordinatorClient(settings.server, token),
             Outbox(paths.state_dir() / "outbox.db"),
         ).run(max_units, exit_when_idle)

@@ -24,7 +24,7 @@ ENDINGS = {
 
 
 def cached_text(text: str) -> list[Json]:
-    """Writing the cache costs extra, so only the system text, which every call repeats, is marked."""
+    """Writing the cache costs extra, so only the system text, which recurs, is marked."""
     return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
 
 

@@ -152,16 +152,18 @@ class Connection:
             if reply.ending in (None, Ending.BROKEN):
                 failure.usage = reply.usage
                 raise
-        if reply.ending is Ending.COMPLETE and reply.usage:
-            if reply.usage.output >= question.max_output_tokens:  # llama.cpp does not say so
-                reply.ending = Ending.TRUNCATED
+        hit_the_limit = reply.usage and reply.usage.output >= question.max_output_tokens
+        if reply.ending is Ending.COMPLETE and hit_the_limit:  # llama.cpp does not always say so
+            reply.ending = Ending.TRUNCATED
         return reply
 
     def _read(self, response: httpx.Response, question: Question, reply: Reply) -> None:
         try:
             for event in _events(response):
                 self._adapter.read(event, reply)
-                if reply.usage and not (reply.usage.input and (reply.usage.output or not reply.pieces)):
+                if reply.usage and not (
+                    reply.usage.input and (reply.usage.output or not reply.pieces)
+                ):
                     reply.usage = None  # zeros from a server that does not count
                 if error := self._adapter.error_in(event):
                     raise _failure(response, json.dumps({"error": error}))
