@@ -1,0 +1,122 @@
+"""`potluck workunit`."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from potluck.cli import JsonOption, command_group, say
+from potluck.errors import InputError
+from potluck.workunit import canonical, envelopes, report
+from potluck.workunit.benchmark import Benchmark
+from potluck.workunit.canonical import format_json, read_json
+from potluck.workunit.contract import LegacyContract, WorkContract, read_contract
+from potluck.workunit.problems import DocumentError, Problem
+from potluck.workunit.shapes import Shape, json_schema
+from potluck.workunit.validation import check_benchmark
+
+app = command_group("Validate, exchange and benchmark WorkUnit v0.2 documents. Nothing is run.")
+
+SCHEMAS: dict[str, type[Shape]] = {
+    "work-unit-v0.2": WorkContract,
+    "work-unit-v0.1": LegacyContract,
+    "decomposition-benchmark-v0.1": Benchmark,
+}
+
+File = Annotated[Path, typer.Argument(metavar="FILE")]
+Output = Annotated[Path | None, typer.Option(help="Write here, and not to standard output.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Refuse what is otherwise a warning.")]
+Root = Annotated[Path, typer.Option(help="The folder that formal_work_unit_path starts from.")]
+
+
+class Format(StrEnum):
+    JSON = "json"
+    TABLE = "table"
+    MERMAID = "mermaid"
+
+
+def _write(text: str, output: Path | None = None) -> None:
+    if output is None:
+        say(text.removesuffix("\n"))
+        return
+    try:
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}") from None
+
+
+def _warn(warnings: Iterable[Problem]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}", error=True)
+
+
+@app.command()
+def validate(file: File, strict: Strict = False, as_json: JsonOption = False) -> None:
+    """Check a unit, bare or in an envelope, and list every problem."""
+    document = read_json(file)
+    if isinstance(document, dict) and "arms" in document:
+        raise InputError(f"{file} is a benchmark: check it with `potluck workunit benchmark`")
+    document = envelopes.unwrap(document) if envelopes.is_envelope(document) else document
+    contract = read_contract(document)
+    warnings = list(contract.warnings())
+    if strict and warnings:
+        raise DocumentError(warnings)
+    _warn(warnings)
+    found = {
+        "id": contract.id,
+        "schema_version": contract.schema_version,
+        "digest": canonical.digest(document),
+    }
+    line = "{id} is a valid WorkUnit v{schema_version}, with digest {digest}".format(**found)
+    _write(format_json(found, pretty=False) if as_json else line)
+
+
+@app.command()
+def digest(file: File) -> None:
+    """Print the canonical digest of a JSON document."""
+    _write(canonical.digest(read_json(file)))
+
+
+@app.command()
+def wrap(
+    file: File, protocol: Annotated[envelopes.Protocol, typer.Option()], output: Output = None
+) -> None:
+    """Put a unit in an A2A message or an MCP tool call."""
+    _write(format_json(envelopes.wrap(read_json(file), protocol), pretty=True), output)
+
+
+@app.command()
+def unwrap(file: File, output: Output = None) -> None:
+    """Take the unit out of an envelope, refusing one that was altered."""
+    _write(format_json(envelopes.unwrap(read_json(file)), pretty=True), output)
+
+
+@app.command()
+def schema(
+    name: Annotated[str, typer.Argument(help=" | ".join(SCHEMAS))] = "work-unit-v0.2",
+    output: Output = None,
+) -> None:
+    """Print a JSON Schema."""
+    if name not in SCHEMAS:
+        raise InputError(f"no schema is named {name!r}; there are: {', '.join(SCHEMAS)}")
+    _write(format_json(json_schema(SCHEMAS[name]), pretty=True), output)
+
+
+@app.command()
+def benchmark(
+    file: File,
+    root: Root = Path(),
+    form: Annotated[Format, typer.Option("--format")] = Format.JSON,
+    pretty: Annotated[bool, typer.Option("--pretty", help="Indent the JSON.")] = False,
+    strict: Strict = False,
+    output: Output = None,
+) -> None:
+    """Validate a decomposition benchmark, and report on its five arms."""
+    checked = check_benchmark(read_json(file), root, strict)
+    _warn(checked.warnings)
+    if form is Format.JSON:
+        _write(format_json(report.report(checked), pretty), output)
+    else:
+        _write((report.table if form is Format.TABLE else report.mermaid)(checked), output)
