@@ -1,0 +1,118 @@
+"""Every bundled plugin passes `potluck.testing`, and each kind of faulty plugin fails it."""
+
+import itertools
+
+import pytest
+
+from potluck.seam import Candidate, CorpusChange, Outcome, Plugin, Tier, Verdict
+from potluck.testing import Conformance
+from potluck_capset.plugin import CapsetPlugin
+from potluck_identity.plugin import IdentityPlugin
+from potluck_lean.plugin import LeanPlugin
+
+
+class TestIdentity(Conformance):
+    plugin_class = IdentityPlugin
+
+
+class TestCapset(Conformance):
+    plugin_class = CapsetPlugin
+    max_solved = 2
+
+
+class TestLean(Conformance):
+    plugin_class = LeanPlugin
+    max_solved = 1
+
+
+class Reverser(Plugin):
+    """Sound, so that each subclass has exactly one fault."""
+
+    name = "reverser"
+    cut = 1
+
+    def generate(self, unit, context):
+        return Candidate(text=unit.spec["word"][::-1])
+
+    def decompose(self, unit, context):
+        return Candidate(text="", kind="split")
+
+    def verify(self, unit, candidate):
+        word = unit.spec["word"]
+        if candidate.kind == "split":
+            child = unit.model_copy(update={"id": "rest", "spec": {"word": word[self.cut :]}})
+            return Verdict(outcome=Outcome.SPLIT, children=[child], assumes=["rest"])
+        if candidate.text != word[::-1]:
+            return Verdict(outcome=Outcome.REJECTED, reason="not reversed")
+        return Verdict(outcome=Outcome.SOLVED, evidence=word.encode())
+
+    def assimilate(self, unit, candidate, verdict):
+        return CorpusChange({"word.txt": candidate.text})
+
+
+class Moody(Reverser):
+    scores = itertools.count()
+
+    def verify(self, unit, candidate):
+        return super().verify(unit, candidate).model_copy(update={"score": next(self.scores)})
+
+
+class Gullible(Reverser):
+    def verify(self, unit, candidate):
+        if "accepted" in candidate.text:
+            return Verdict(outcome=Outcome.SOLVED)
+        return super().verify(unit, candidate)
+
+
+class Trusting(Reverser):
+    def replay(self, unit, candidate, evidence):
+        return self.verify(unit, candidate).model_copy(update={"evidence": evidence})
+
+
+class Unshrinking(Reverser):
+    cut = 0
+
+
+class Trespassing(Reverser):
+    def assimilate(self, unit, candidate, verdict):
+        return CorpusChange({"a/../../other/word.txt": ""})
+
+
+class Unscored(Reverser):
+    tier = Tier.SCORED
+
+
+def failures(plugin, folder):
+    (folder / "units.json").write_text('{"id": "word", "spec": {"word": "potluck"}}')
+
+    class Suite(Conformance):
+        plugin_class = type("WithExamples", (plugin,), {"examples": folder / "units.json"})
+
+    Suite.setup_class()
+    failed = []
+    for name in filter(lambda name: name.startswith("test_"), dir(Suite)):
+        try:
+            getattr(Suite(), name)()
+        except AssertionError:
+            failed.append(name)
+    Suite.teardown_class()
+    return " ".join(failed)
+
+
+def test_a_sound_plugin_that_splits_passes(tmp_path):
+    assert failures(Reverser, tmp_path) == ""
+
+
+@pytest.mark.parametrize(
+    ("plugin", "check"),
+    [
+        (Moody, "deterministic"),
+        (Gullible, "garbage"),
+        (Trusting, "altered_evidence"),
+        (Unshrinking, "shrinks"),
+        (Trespassing, "their_place"),
+        (Unscored, "tier"),
+    ],
+)
+def test_a_faulty_plugin_fails_the_check_for_its_fault(tmp_path, plugin, check):
+    assert check in failures(plugin, tmp_path)
