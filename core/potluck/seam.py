@@ -142,6 +142,8 @@ class Refusal:
 
     source: str
     reason: str
+    skipped: bool = False
+    """Whether it was left out as expected, so that nothing is wrong with the input."""
 
 
 class Model(Protocol):
@@ -230,7 +232,11 @@ class Plugin(ABC):
         return {f"{unit.id}.txt": results(unit.id).candidate.text}
 
     def admit(self, unit: WorkUnit) -> WorkUnit:
-        """Check a unit that came from a record, and return it as it is to be stored."""
+        """Check a unit that came from a record, and return it as it is to be stored.
+
+        By default, judge an empty candidate: `verify` raises InputError for a unit it cannot judge.
+        """
+        self.verify(unit, Candidate(text=""))
         return unit
 
     def recognises(self, path: Path) -> bool:

@@ -9,7 +9,9 @@ export LEAN_PATH=.
 compile() {
     local module=$1 import
     [ -e "$module.olean" ] && return
-    for import in $(sed -n 's/^import Checker\./Checker\//p' "$module.lean"); do compile "$import"; done
+    for import in $(sed -n 's/^import \(Checker\)/\1/p' "$module.lean" | tr . /); do
+        compile "$import"
+    done
     lean "$module.lean" -o "$module.olean" -c "$module.c"
     $cc -c "$module.c" -o "$module.o" &
 }
@@ -18,6 +20,6 @@ for job in $(jobs -p); do wait "$job"; done
 
 mkdir -p "$OUT/opt/potluck/bin"
 # -rdynamic lets Lean's interpreter find the library's native code.
-$cc -s -rdynamic -o "$OUT/opt/potluck/bin/potluck-lean" Main.o Checker/*.o posix.c confine.c \
+$cc -s -rdynamic -o "$OUT/opt/potluck/bin/potluck-lean" $(find . -name '*.o' | sort) posix.c confine.c \
     -L"$toolchain/lib/lean" -lleanshared -Wl,-rpath-link,"$toolchain/lib" \
     -Wl,-rpath,/opt/potluck/lib/lean

@@ -18,8 +18,8 @@ from potluck.records import validate
 from potluck.sandbox import Sandboxes
 from potluck.seam import Outcome, Verdict
 from potluck.text import read_bytes, read_text
-from potluck_lean.checker import CHECK_SECONDS, Checker, Kind
-from potluck_lean.goal import Goal, GoalSource
+from potluck_lean.checker import CHECK_SECONDS, Checker
+from potluck_lean.goal import Goal, GoalSource, Kind
 
 GOAL_HELP = "A .lean file whose last open theorem is left as `sorry`."
 RUN_LENGTH = 16
@@ -160,7 +160,7 @@ def replay(
         admitted = _admit_file(checker, goal)
         verdict = checker.replay(admitted, data, kind)
         if export and verdict.accepted:
-            reply = checker.run_replayer(admitted, data, kind, export=True)
+            _, reply = checker.replay_fully(admitted, data, kind, export=True)
             if not reply.data:
                 raise LimitError(f"cannot export: {reply.reason}")
             export.write_bytes(reply.data)

@@ -1,11 +1,25 @@
 """A Lean unit's spec."""
 
 import hashlib
+from enum import StrEnum
 from functools import cached_property
 
 from pydantic import Field
 
-from potluck.seam import Record, UnitId
+from potluck.records import validate
+from potluck.seam import Candidate, Record, UnitId, WorkUnit
+
+
+class Kind(StrEnum):
+    """What a candidate claims."""
+
+    PROOF = "solution"
+    DISPROOF = "disproof"
+    SPLIT = "split"
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Kind":
+        return cls(candidate.kind) if candidate.kind in list(cls) else cls.PROOF
 
 
 class GoalSource(Record):
@@ -14,13 +28,32 @@ class GoalSource(Record):
     source: str
     module: str = "Goal"
     options: tuple[tuple[str, str], ...] = ()
-    assumable: dict[str, UnitId] = Field(default_factory=dict)
-    """Open theorems that a proof may cite, each with the unit that is to prove it."""
+    assumable: dict[str, tuple[UnitId, ...]] = Field(default_factory=dict)
+    """Constants that use `sorry` and yet may be cited, with the units that are to prove them."""
+    axioms: tuple[str, ...] = ()
+    """Those that the operator allows beside the standard three."""
 
     @cached_property
     def key(self) -> str:
         """Names the warm process that holds this goal's context."""
         return hashlib.sha256(repr((self.module, self.options, self.source)).encode()).hexdigest()
+
+
+class Span(Record):
+    """Where a `sorry` is, in bytes."""
+
+    start: int
+    stop: int
+    is_tactic: bool
+
+
+class Place(Span):
+    """Where a goal's `sorry` is in its project."""
+
+    file: str
+    file_digest: str
+    use: str | None = None
+    """For a step that was lifted into a theorem of its own: the tactics that cite that theorem."""
 
 
 class Goal(GoalSource):
@@ -32,10 +65,19 @@ class Goal(GoalSource):
     context_end: int
     theorem_start: int
     body_start: int
-    """Where `:=` is, or 0 for a theorem that is proved by cases."""
+    """Where `:=` is, or the first of its cases."""
     theorem_end: int
     stored: bytes
     """The context and statement as compressed kernel data: what a proof is checked against."""
+    printed: bool = False
+    """Whether the theorem's text was printed from `stored`, and not the other way round."""
+    ancestors: tuple[str, ...] = ()
+    """For a sub-goal, the fingerprints of the goals above it."""
+    place: Place | None = None
+
+    @classmethod
+    def of(cls, unit: WorkUnit) -> "Goal":
+        return validate(cls, unit.spec)
 
     @cached_property
     def namespace(self) -> str:
@@ -44,3 +86,63 @@ class Goal(GoalSource):
 
     def text(self, start: int | None = None, end: int | None = None) -> str:
         return self.source.encode()[start:end].decode()
+
+    @property
+    def context(self) -> str:
+        return self.text(0, self.helpers_start)
+
+    @property
+    def helpers_start(self) -> int:
+        """Helpers follow the context, or with no context the imports and opening comments."""
+        return self.context_end or self.theorem_start
+
+    @property
+    def heading(self) -> str:
+        """The operator's bytes from the end of the context to the theorem's `:=`."""
+        return self.text(self.helpers_start, self.body_start)
+
+    def solution(self, body: str, helpers: str = "") -> str:
+        """The operator's own bytes, with `body` from `:=` on and `helpers` before the theorem."""
+        if helpers := helpers.strip():
+            helpers = f"\n\n{helpers}" if self.context_end else f"{helpers}\n\n"
+        return self.context + helpers + self.heading + body.rstrip() + self.text(self.theorem_end)
+
+    def additions(self, solution: str) -> tuple[str, str] | None:
+        """The helpers and body of a solution, if the rest of it is the operator's own bytes."""
+        tail = self.text(self.theorem_end).rstrip()
+        if not (solution.startswith(self.context) and solution.rstrip().endswith(tail)):
+            return None
+        middle = solution.rstrip().removesuffix(tail)[len(self.context) :]
+        helpers, found, body = middle.rpartition(self.heading)
+        return (helpers.strip(), body.rstrip()) if found else None
+
+    def with_lemma(self, lemma: str) -> "Goal":
+        """The same goal, with `lemma` as the end of its context."""
+        context = f"{self.context.rstrip()}\n\n{lemma}".lstrip()
+        source = f"{context}\n\n{self.text(self.helpers_start).lstrip()}"
+        shift = len(source.encode()) - len(self.source.encode())
+        moved = {
+            name: getattr(self, name) + shift
+            for name in ("theorem_start", "body_start", "theorem_end")
+        }
+        changes = {"source": source, "context_end": len(context.encode()), **moved}
+        return Goal(**{**self.model_dump(), **changes})
+
+    def with_theorem(self, heading: str, body: str) -> str:
+        """The context, followed by another theorem in place of the goal's."""
+        context = self.context.rstrip()
+        return (f"{context}\n\n" if context else "") + f"{heading} {body}".rstrip() + "\n"
+
+
+def printed_layout(context: str, context_end: int, heading: str) -> dict[str, object]:
+    """The source and positions of a goal whose theorem was printed from a term."""
+    before = context + ("\n\n" if context_end else "")
+    source = f"{before}{heading} := by\n  sorry\n"
+    return {
+        "source": source,
+        "printed": True,
+        "context_end": context_end,
+        "theorem_start": len(before.encode()),
+        "body_start": len(f"{before}{heading} ".encode()),
+        "theorem_end": len(source.encode()) - 1,
+    }

@@ -1,11 +1,10 @@
 """The Lean domain, behind the seam."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from potluck.errors import InputError
-from potluck.records import files_under, validate
+from potluck.errors import InputError, LimitError
+from potluck.records import validate
 from potluck.seam import (
     Attempt,
     Candidate,
@@ -17,16 +16,12 @@ from potluck.seam import (
     Verdict,
     WorkUnit,
 )
-from potluck.text import read_text
-from potluck_lean import prompts
-from potluck_lean.checker import MAX_SOURCE_BYTES, Checker, Kind
-from potluck_lean.goal import Goal, GoalSource
-
-SCRIPTS = ("omega", "simp_all", "grind", "decide", "simp <;> grind")
-
-
-def goal_of(unit: WorkUnit) -> Goal:
-    return validate(Goal, unit.spec)
+from potluck_lean import files, splits
+from potluck_lean.checker import Checker, Reply
+from potluck_lean.goal import Goal, GoalSource, Kind
+from potluck_lean.search import Search
+from potluck_lean.source import confirm, confirm_disproof
+from potluck_lean.strategy import Strategy
 
 
 class LeanPlugin(Plugin):
@@ -38,59 +33,101 @@ class LeanPlugin(Plugin):
         return Checker(self.sandboxes, unit.image or self.image)
 
     def recognises(self, path: Path) -> bool:
-        return any(file.suffix == ".lean" for file in files_under(path, (".lean",)))
+        return bool(files.goal_files(path))
 
     def load(self, path: Path) -> Iterable[WorkUnit | Refusal]:
-        if not self.recognises(path):
-            yield from super().load(path)
-            return
-        for file in files_under(path, (".lean",)):
-            try:
-                spec = {"source": read_text(file, MAX_SOURCE_BYTES)}
-            except InputError as error:
-                yield Refusal(str(file), str(error).removeprefix(f"{file}: "))
+        return self._load_files(path) if self.recognises(path) else super().load(path)
+
+    def _load_files(self, path: Path) -> Iterator[WorkUnit | Refusal]:
+        for found in files.goal_records(path):
+            if isinstance(found, Refusal):
+                yield found
+                continue
+            source, record, unwanted = found
+            taken = self.take(source, record)
+            if unwanted and isinstance(taken, Refusal):
+                yield Refusal(source, f"{unwanted}; also, {taken.reason}")
             else:
-                unit_id = re.sub(r"^\W|[^\w.'-]", "_", file.stem)
-                yield self.take(str(file), {"id": unit_id, "spec": spec})
+                yield Refusal(source, unwanted, skipped=True) if unwanted else taken
 
     def admit(self, unit: WorkUnit) -> WorkUnit:
+        if "stored" in unit.spec:  # admitted before, as when a corpus is rebuilt
+            self._checker(unit).ask(Goal.of(unit), {"op": "probe"}).require("admitted")
+            return unit
         goal = self._checker(unit).admit(validate(GoalSource, unit.spec))
         statement = unit.statement or goal.source
         return unit.model_copy(
             update={"spec": goal.model_dump(mode="json"), "statement": statement}
         )
 
+    def unblock(self, unit: WorkUnit, solved: Sequence[tuple[WorkUnit, Attempt]]) -> WorkUnit:
+        """Put each proved dependency before the theorem, as a lemma. What is stored stays."""
+        checker, goal = self._checker(unit), Goal.of(unit)
+        for dependency, result in solved:
+            if dependency.plugin != self.name or result.verdict.outcome is not Outcome.SOLVED:
+                continue
+            try:
+                proved = Goal.of(dependency)
+                source = confirm(self._checker(dependency), proved, result.candidate.text)
+                lemma = proved.text(proved.theorem_start, proved.body_start) + source.body
+                extended = goal.with_lemma(f"{source.helpers}\n\n{lemma}".strip())
+                checker.ask(extended, {"op": "probe"}, role="strangers").require("admitted")
+            except (InputError, LimitError):
+                continue  # it needs a context that this goal lacks, or its text must stay inert
+            goal = extended
+        return unit.model_copy(update={"spec": goal.model_dump(mode="json")})
+
     def generate(self, unit: WorkUnit, context: Context) -> Candidate | None:
-        goal = goal_of(unit)
-        if len(context.attempts) < len(SCRIPTS):
-            script = SCRIPTS[len(context.attempts)]
-            proof = f":= by\n  {script}"
-            return Candidate(
-                text=goal.text(0, goal.body_start) + proof + goal.text(goal.theorem_end)
-            )
-        if context.ask:
-            reply = context.ask(prompts.SYSTEM, prompts.prompt(goal, context))
-            return Candidate(text=prompts.solution(goal, reply))
-        return None
+        if "strategy" not in context.memory:
+            strategy = Strategy(Search(self._checker(unit), Goal.of(unit)), context)
+            context.memory |= {"strategy": strategy, "candidates": strategy.candidates()}
+        candidates: Iterator[Candidate] = context.memory["candidates"]
+        return next(candidates, None)
+
+    def decompose(self, unit: WorkUnit, context: Context) -> Candidate | None:
+        strategy: Strategy | None = context.memory.get("strategy")
+        splits = strategy.splits() if strategy else iter(())
+        return next((split for split in splits if self.verify(unit, split).accepted), None)
 
     def verify(self, unit: WorkUnit, candidate: Candidate) -> Verdict:
-        return self._checker(unit).verify(goal_of(unit), candidate.text, _kind(candidate))
+        checker, kind = self._checker(unit), Kind.of(candidate)
+        return self._complete(unit, *checker.verify_fully(Goal.of(unit), candidate.text, kind))
 
     def replay(self, unit: WorkUnit, candidate: Candidate, evidence: bytes) -> Verdict:
-        return self._checker(unit).replay(goal_of(unit), evidence, _kind(candidate))
+        checker, kind = self._checker(unit), Kind.of(candidate)
+        return self._complete(unit, *checker.replay_fully(Goal.of(unit), evidence, kind))
+
+    def _complete(self, unit: WorkUnit, verdict: Verdict, replayed: Reply) -> Verdict:
+        if verdict.outcome is not Outcome.SPLIT:
+            return verdict
+        return splits.with_children(self._checker(unit), unit, verdict, replayed)
 
     def export(self, unit: WorkUnit, candidate: Candidate, evidence: bytes) -> bytes | None:
-        checker = self._checker(unit)
-        return checker.run_replayer(goal_of(unit), evidence, _kind(candidate), export=True).data
+        checker, kind = self._checker(unit), Kind.of(candidate)
+        verdict, reply = checker.replay_fully(Goal.of(unit), evidence, kind, export=True)
+        # What is assumed would be an axiom to another kernel, which is right to refuse it.
+        return None if verdict.assumes or verdict.outcome is Outcome.SPLIT else reply.data
 
     def assimilate(self, unit: WorkUnit, candidate: Candidate, verdict: Verdict) -> CorpusChange:
         # Replay says nothing about this text, and Lean text can run code on whoever compiles it.
-        name = "disproof" if verdict.outcome is Outcome.DISPROVED else "solution"
-        return CorpusChange({f"{name}.lean.txt": candidate.text})
+        return CorpusChange({f"{Kind.of(candidate)}.lean.txt": candidate.text})
+
+    def audit(self, unit: WorkUnit, candidate: Candidate, verdict: Verdict) -> CorpusChange | None:
+        if verdict.outcome is not Outcome.SOLVED:
+            return None
+        try:
+            confirmed = confirm(self._checker(unit), Goal.of(unit), candidate.text)
+        except (InputError, LimitError) as error:
+            return CorpusChange({"not-confirmed.txt": f"Do not compile the source: {error}\n"})
+        return CorpusChange({"solution.lean": confirmed.text})
 
     def hand_back(self, unit: WorkUnit, results: Callable[[str], Attempt]) -> dict[str, str]:
-        return {f"{unit.id}.lean": results(unit.id).candidate.text}
-
-
-def _kind(candidate: Candidate) -> Kind:
-    return Kind(candidate.kind) if candidate.kind in list(Kind) else Kind.PROOF
+        text = splits.join(unit, results)
+        try:
+            if results(unit.id).verdict.outcome is Outcome.DISPROVED:
+                return {
+                    f"{unit.id}.lean": confirm_disproof(self._checker(unit), Goal.of(unit), text)
+                }
+            return {f"{unit.id}.lean": confirm(self._checker(unit), Goal.of(unit), text).text}
+        except (InputError, LimitError) as error:
+            return {f"{unit.id}.lean.txt": f"Not safe to compile: {error}\n\n{text}"}

@@ -24,7 +24,8 @@ structure Library where
 
 /--
 Throws unless `roots` rest on the standard axioms and on `assumable` alone, and returns those of
-`assumable` that they reach. Names that `env` lacks are left for the kernel to refuse.
+`assumable` that they reach. An assumable constant is an axiom that the operator allows, or one
+whose own uses of `sorry` are all units. Names that `env` lacks are left for the kernel to refuse.
 -/
 def check (library : Library) (env : Kernel.Environment) (assumable : Name → Bool)
     (roots : Array Name) : IO (Array Name) := do
@@ -39,15 +40,18 @@ def check (library : Library) (env : Kernel.Environment) (assumable : Name → B
     let some info := env.find? name | continue
     let through := if root == name then "" else s!", through `{displayName root}`"
     let mut used ← constantsOf info.type
-    if assumable name then assumed := assumed.push name
-    else if name == ``sorryAx then refuse s!"depends on `sorry`{through}"
+    if name == ``sorryAx then refuse s!"depends on `sorry`{through}"
     else if runsCode.contains name then refuse s!"asks the kernel to run compiled code{through}"
-    else if info.isAxiom && !(standard.contains name && (library.env.find? name).isSome) then
+    else if info.isAxiom && !assumable name &&
+        !(standard.contains name && (library.env.find? name).isSome) then
       refuse s!"depends on the axiom `{displayName name}`{through}"
     else if let some value := info.value? (allowOpaque := true) then
       used := used ++ (← constantsOf value)
     else if let .inductInfo type := info then
       used := used ++ type.ctors
+    if assumable name then
+      assumed := assumed.push name
+      used := used.filter (· != ``sorryAx)
     pending := used.foldl (fun pending next => pending.push (next, root)) pending
   if assumed.isEmpty then
     library.clean.modify fun clean => seen.fold (init := clean) fun clean name =>

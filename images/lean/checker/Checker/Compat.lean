@@ -51,6 +51,10 @@ structure Point where
 
 def Point.env (point : Point) : Environment := point.commands.env
 
+def Point.kernel (point : Point) : Kernel.Environment := point.env.toKernelEnv
+
+def Point.scope (point : Point) : Command.Scope := point.commands.scopes.head!
+
 def Point.start (library : Environment) (module : Name) (options : Array (String × String))
     (parser : Parser.ModuleParserState) : IO Point := do
   let given ← Language.Lean.reparseOptions <|
@@ -74,33 +78,55 @@ def Point.run (point : Point) (input : Parser.InputContext) (action : Command.Co
   | .ok (value, commands) => return (value, { point with commands })
   | .error error => throw (.userError (← error.toMessageData.toString))
 
+/-- Runs `action` in the scope of this point, and forgets what it changes. -/
+def Point.inspect (point : Point) (action : TermElabM α) : IO α :=
+  Prod.fst <$> point.run (Parser.mkInputContext "" "") (Command.liftTermElabM (withoutExporting action))
+
 structure Step where
   command : Syntax
   after : Point
   errors : List Message
+  trees : PersistentArray InfoTree := {}
 
 def Point.parse (point : Point) (input : Parser.InputContext) : Step :=
-  let scope := point.commands.scopes.head!
+  let scope := point.scope
   let (command, parser, messages) := Parser.parseCommand input
     { env := point.env, options := scope.opts, currNamespace := scope.currNamespace,
       openDecls := scope.openDecls } point.parser {}
   { command, after := { point with parser }, errors := messages.toList }
 
-/-- Elaborates the next command. `replayedLater` marks those that the replayer's kernel will see. -/
-def Point.step (point : Point) (input : Parser.InputContext) (replayedLater : Syntax → Bool) :
-    IO Step := do
-  let { command, after, errors } := point.parse input
-  let commands := skippingKernel (replayedLater command) point.commands
+structure Manner where
+  /-- Marks the commands that need no kernel here, because the replayer's will see what matters. -/
+  replayedLater : Syntax → Bool := fun _ => true
+  /-- Whether to record each term's context, which is how holes are found. -/
+  infoTrees := false
+  /-- Throws to keep a command from being elaborated. -/
+  screen : Syntax → IO Unit := fun _ => pure ()
+
+def Point.step (point : Point) (input : Parser.InputContext) (manner : Manner) : IO Step := do
+  let { command, after, errors, .. } := point.parse input
+  manner.screen command
+  let commands := { skippingKernel (manner.replayedLater command) point.commands with
+    infoState := { enabled := manner.infoTrees } }
   let (_, done) ← { point with commands }.run input <|
     withLogging (Command.elabCommandTopLevel command)
   return {
     command
-    after := { commands := skippingKernel false done.commands, parser := after.parser }
+    after := { after with commands := { skippingKernel false done.commands with
+      infoState := { enabled := false }, messages := {} } }
+    trees := done.commands.infoState.substituteLazy.get.trees
     errors := errors ++ done.commands.messages.toList.filter (·.severity == .error) }
 
-/-- What the file has declared so far, in an order that does not depend on hashing. -/
-def localConstants (env : Kernel.Environment) : Array ConstantInfo :=
-  (env.constants.foldStage2 (fun all _ info => all.push info) #[]).qsort (·.name.lt ·.name)
+/-- What the file has declared, in an order that does not depend on hashing. -/
+def localConstants (env : Kernel.Environment) (since : Option Kernel.Environment := none) :
+    Array ConstantInfo :=
+  let isNew (name : Name) := since.all (!·.constants.map₂.contains name)
+  env.constants.foldStage2 (fun all name info => if isNew name then all.push info else all) #[]
+    |>.qsort (·.name.lt ·.name)
+
+/-- The section variables that every theorem at this point takes, mentioned or not. -/
+def Point.includedVariables (point : Point) : List Name :=
+  point.scope.includedVars.map (·.eraseMacroScopes)
 
 def isImported (env : Kernel.Environment) (name : Name) : Bool := env.constants.map₁.contains name
 

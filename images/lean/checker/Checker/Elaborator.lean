@@ -1,4 +1,9 @@
-import Checker.Solution
+import Checker.Confirm
+import Checker.Search
+import Checker.Statement
+import Checker.Subgoal
+import Checker.Suggest
+import Checker.Survey
 
 /-!
 The fork server. One process holds the imports; it forks one for each recent goal, which elaborates
@@ -40,15 +45,25 @@ private def startClock (request : Frame) (key := "milliseconds") : IO Unit := do
 private def answer (goal : Goal) (request : Frame) : IO Frame := do
   match ← request.get String "op" with
   | "judge" => Solution.judge goal request
+  | "probe" => Solution.probe goal request
+  | "confirm" => Confirm.run goal request
+  | "fill" => Search.fill goal request
+  | "refute" => Search.refute goal request
+  | "restate" => Subgoal.restate goal request
+  | "suggest" => Suggest.run goal request
   | op => refuse s!"unknown operation {op}"
 
-private def forkCandidate (goal : Goal) (request : Frame) : IO Frame := do
+/-- The operations that need no goal's context, and so fork straight from the imports. -/
+private def onFiles : List (String × (Environment → Frame → IO Frame)) :=
+  [("survey", Survey.run), ("rebuild", Survey.rebuild), ("statement", Statement.run)]
+
+private def confined (request : Frame) (work : IO Frame) : IO Frame := do
   let child ← spawn fun channel => do
     startClock request
     Posix.limitGrowth (← request.get Nat "megabytes").toUInt32
     Posix.confineCandidate
     Posix.startThreads
-    (← rejecting (answer goal request)).send channel
+    (← rejecting work).send channel
   let reply ← Frame.receive child.channel maxReplyBytes
   return reply.getD (← child.finish)
 
@@ -63,15 +78,14 @@ private def serveGoal (library : Environment) (first : Frame) (channel : Posix.D
   match opened with
   | .error error => (Frame.rejected (toString error)).send channel
   | .ok (goal, admission) =>
-    (← admission.getDM (forkCandidate goal first)).send channel
+    (← admission.getDM (confined first (answer goal first))).send channel
     while true do
       let some request ← Frame.receive channel | break
-      (← forkCandidate goal request).send channel
+      (← confined request (answer goal request)).send channel
 
 /-- Fills the caches that every proof would otherwise fill for itself, after each fork. -/
-private def warmUp (library : Environment) : IO Unit := do
-  discard <| elaborateFrom (← Point.start library `WarmUp #[] {})
-    (inputOf (include_str "WarmUp.txt")) fun _ => true
+private def warmUp (library : Environment) : IO Unit := threaded do
+  discard <| elaborateFrom (← Point.start library `WarmUp #[] {}) (inputOf (include_str "WarmUp.txt"))
 
 /-- Tells the host which process a new goal belongs in, when that is not this one. -/
 private def redirect (ours : Header) (request : Frame) : IO (Option Frame) := do
@@ -84,18 +98,24 @@ private def redirect (ours : Header) (request : Frame) : IO (Option Frame) := do
 
 def serve (header : Header) : IO Unit := do
   let library ← importForElaboration header
-  warmUp library
   Posix.stopThreads
   Posix.hideProcess
   let recent ← IO.mkRef (#[] : Array (String × Child))
+  let served ← IO.mkRef 0
   Frame.serve fun request => do
-    let key ← request.get String "key"
-    let admitting := (← request.get String "op") == "admit"
-    if admitting then
+    let op ← request.get String "op"
+    let admitting := op == "admit"
+    if admitting || (onFiles.lookup op).isSome then
       match ← (redirect header request).toBaseIO with
       | .ok none => pure ()
       | .ok (some reply) => return reply
       | .error error => return .rejected s!"the goal does not compile: {error}"
+    -- One file, or one check, would never earn back the time that this takes.
+    if (← served.modifyGet fun n => (n, n + 1)) == 2 then
+      warmUp library
+      (← recent.swap #[]).forM (discard ·.2.finish)
+    if let some run := onFiles.lookup op then return ← confined request (run library request)
+    let key ← request.get String "key"
     let (same, others) := (← recent.get).partition (·.1 == key)
     let mut others := others
     let mut warm := same[0]?.map (·.2)

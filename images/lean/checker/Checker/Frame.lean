@@ -48,7 +48,7 @@ def receive (fd : Posix.Descriptor) (cap := maxBytes) : IO (Option Frame) := Opt
   let mut start := 0
   while start < size do
     let stop := start + 4 + sizeAt body start
-    guard (stop ≤ body.size ∧ parts.size < 16)
+    guard (stop ≤ body.size ∧ parts.size < 32)
     parts := parts.push (body.extract (start + 4) stop)
     start := stop
   let some fields := String.fromUTF8? parts[0]! >>= (Json.parse · |>.toOption) | failure

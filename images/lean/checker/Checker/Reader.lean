@@ -17,6 +17,7 @@ inductive Claim
 
 structure Document where
   declarations : Array Declaration := #[]
+  statements : Array ConstantVal := #[]
   claim : Option Claim := none
   /-- Every constant that any term names, projections included. -/
   mentioned : Array Name := #[]
@@ -134,11 +135,13 @@ private def binder (make : Name → Expr → Expr → BinderInfo → Expr) : M U
 private def levelPair (make : Level → Level → Level) : M Unit := do
   addLevel <| make (← after "[" level) (← after "," level <* expect "]")
 
+private def signature : M ConstantVal := return {
+  name := ← after "{\"name\":" name
+  levelParams := ← after ",\"levelParams\":" (list name)
+  type := ← after ",\"type\":" closedExpr }
+
 private def declaration (rest : ConstantVal → M Declaration) : M Unit := do
-  let declaration ← rest {
-    name := ← after "{\"name\":" name
-    levelParams := ← after ",\"levelParams\":" (list name)
-    type := ← after ",\"type\":" closedExpr }
+  let declaration ← rest (← signature)
   expect "}"
   modify fun s => { s with declarations := s.declarations.push declaration }
 
@@ -173,7 +176,7 @@ private def inductiveBlock : M Unit := do
 
 private def setClaim (claim : Claim) : M Unit := modify ({ · with claim })
 
-private def line (inductives : Bool) : M Unit := do
+private def line (isGoal : Bool) : M Unit := do
   modify ({ · with deepestChild := 0 })
   if (← get).claim.isSome then throw "there is data after the proof"
   expect "{\""
@@ -210,15 +213,18 @@ private def line (inductives : Bool) : M Unit := do
   else if ← accept "axiom\":" then
     declaration fun v => return .axiomDecl { v with isUnsafe := ← isUnsafe }
   else if ← accept "inductive\":" then
-    if inductives then inductiveBlock else throw "a proof may not declare an inductive type"
+    if isGoal then inductiveBlock else throw "a proof may not declare an inductive type"
+  else if ← pure isGoal <&&> accept "statement\":" then
+    let statement ← signature <* expect "}"
+    modify fun s => { s with statements := s.statements.push statement }
   else if ← accept "proves\":" then setClaim (.proves (← closedExpr))
   else if ← accept "refutes\":{\"us\":" then
     setClaim (.refutes (← list level) (← value <* expect "}"))
   else throw "unknown kind of line"
   expect "}\n"
 
-def document (input : ByteArray) (inductives := false) : Except String Document :=
-  let lines : M Unit := do while (← get).position < input.size do line inductives
+def document (input : ByteArray) (isGoal := false) : Except String Document :=
+  let lines : M Unit := do while (← get).position < input.size do line isGoal
   match lines input {} with
   | .ok _ s => .ok s.toDocument
   | .error message s =>

@@ -9,6 +9,8 @@ submission. Environments are persistent values, so one request cannot change the
 namespace Checker.Replayer
 open Lean
 
+def maxSubgoals : Nat := 8
+
 private def describe : Kernel.Exception → String
   | .unknownConstant _ name => s!"unknown constant `{name}`"
   | .alreadyDeclared _ name => s!"`{name}` is declared twice"
@@ -29,29 +31,46 @@ private def addChecked (env : Kernel.Environment) (declaration : Declaration) (l
 private def label (declaration : Declaration) (space := Name.anonymous) : String :=
   s!"`{displayName (declaration.getTopLevelNames.headD .anonymous) space}`"
 
-private def load (library : Axioms.Library) (stored : Stored) : IO Kernel.Environment :=
-  stored.context.foldlM (init := library.env) fun env declaration =>
-    accepted (label declaration) (env.addDeclWithoutChecking declaration)
+private def assumableIn (request : Frame) : IO (Name → Bool) := do
+  let names : Std.HashSet String := .ofArray (← request.get (Array String) "assumable")
+  return fun name => !names.isEmpty && names.contains name.toString
 
-private def restsOn (library : Axioms.Library) (env : Kernel.Environment) (request : Frame)
-    (subject : String) (roots : Array Name) : IO (Array String) := do
-  let assumable : Std.HashSet String := .ofArray (← request.get (Array String) "assumable")
-  let isAssumable (name : Name) := !assumable.isEmpty && assumable.contains name.toString
-  try return (← Axioms.check library env isAssumable roots).map toString
+private def restsOn (library : Axioms.Library) (env : Kernel.Environment) (assumable : Name → Bool)
+    (subject : String) (roots : Array Name) : IO Json := do
+  try return toJson ((← Axioms.check library env assumable roots).map toString)
   catch error => refuse s!"{subject} {error}"
 
-/-- Checks a newly admitted goal in full, once. Replays then load it without checking. -/
+/-- Checks newly admitted goals in full, once. Replays then load them without checking. -/
 private def vet (library : Axioms.Library) (request : Frame) : IO Frame := do
-  let stored ← Stored.read (request.part 0)
-  discard <| restsOn library (← load library stored) request "the statement"
-    (← Axioms.constantsOf stored.statement.type)
-  let mut env := library.env
-  for declaration in stored.context do
-    env ← addChecked env declaration (label declaration)
-  let claim := Declaration.thmDecl { stored.statement with
-    value := mkApp2 (.const ``sorryAx [.zero]) stored.statement.type (toExpr false) }
-  discard <| addChecked env claim "the statement"
-  return .of [("outcome", "admitted")]
+  let document ← Stored.document (request.part 0)
+  let assumable ← assumableIn request
+  let env ← document.declarations.foldlM (fun env d => addChecked env d (label d)) library.env
+  let verdicts ← document.statements.mapM fun statement => Frame.fields <$> rejecting do
+    let assumed ← restsOn library env assumable "the statement" (← Axioms.constantsOf statement.type)
+    let value := mkApp2 (.const ``sorryAx [.zero]) statement.type (toExpr false)
+    let name := statement.name.num 0
+    discard <| addChecked env (.thmDecl { statement with name, value }) "the statement"
+    return .of [("outcome", "admitted"), ("assumed", assumed)]
+  return .of [("outcome", "vetted"), ("statements", .arr verdicts)]
+
+/-- Equal for two statements only if they mean the same: it spells out every local constant. -/
+private def fingerprint (library : Axioms.Library) (env : Kernel.Environment) (goal : ConstantVal) :=
+  let levelParams := (List.range goal.levelParams.length).map (Name.num .anonymous)
+  Writer.run { env, known := library.env.constants.contains, binderNames := false } <|
+    Writer.statement {
+      name := .anonymous, levelParams, type := goal.instantiateTypeLevelParams (levelParams.map .param) }
+
+/-- A sub-goal's fingerprint, and its stored form: the parent's context with a new statement. -/
+private def storeSubgoal (library : Axioms.Library) (env : Kernel.Environment) (parent : Stored)
+    (subgoal : ConstantVal) : IO (Array ByteArray) := do
+  let constants ← Axioms.constantsOf subgoal.type
+  unless constants.all env.constants.contains do
+    refuse "a sub-goal may speak only of the library and the goal's context"
+  let fingerprint ← fingerprint library env subgoal
+  let name := Name.mkSimple s!"step_{(hash fingerprint % 10 ^ 10)}"
+  return #[fingerprint, ← Writer.run { env, known := library.env.constants.contains } do
+    parent.context.forM (·.getTopLevelNames.forM Writer.constant)
+    Writer.statement { subgoal with name }]
 
 /-- Returns the sub-goal that `declaration` states, if it is one. -/
 private def screen (space : Name) (subgoals : Bool) (declaration : Declaration) :
@@ -88,21 +107,25 @@ private def replay (library : Axioms.Library) (request : Frame) : IO Frame := do
   let space := (← request.get String "namespace").toName
   let evidence ← IO.ofExcept <| (Reader.document (request.part 1)).mapError
     (s!"the evidence is refused at {·}")
-  let mut env ← load library stored
+  let context ← stored.context.foldlM (init := library.env) fun env declaration =>
+    accepted (label declaration) (env.addDeclWithoutChecking declaration)
   let kind ← request.get String "kind"
   let subgoals ← evidence.declarations.filterMapM (screen space (kind == "split"))
   let (result, outcome) ← conclusion stored.statement evidence.claim
   unless (outcome == "disproved") == (kind == "disproof") do
     refuse s!"the evidence is not that of a {kind}"
+  if subgoals.size > maxSubgoals then refuse s!"a split may have at most {maxSubgoals} sub-goals"
   -- Before the kernel sees the evidence, so that it is never asked to run compiled code.
-  let assumed ← restsOn library env request "the proof"
+  let assumed ← restsOn library context (← assumableIn request) "the proof"
     (evidence.mentioned ++ (← Axioms.constantsOf result.type))
-  for declaration in evidence.declarations do
-    env ← addChecked env declaration (label declaration space)
-  env ← addChecked env (.thmDecl result) "the proof"
-  let exported ← if ← request.get Bool "export" then exportAll env result.name else pure .empty
-  return .of [("outcome", outcome), ("assumed", toJson assumed),
-    ("subgoals", toJson (subgoals.map (displayName ·.name space)))] #[exported]
+  let env ← evidence.declarations.foldlM (fun env d => addChecked env d (label d space)) context
+  let env ← addChecked env (.thmDecl result) "the proof"
+  let parts ←
+    if ← request.get Bool "export" then pure #[← exportAll env result.name]
+    else if kind != "split" then pure #[]
+    else pure <| #[← fingerprint library context stored.statement] ++
+      (← subgoals.flatMapM (storeSubgoal library context stored))
+  return .of [("outcome", outcome), ("assumed", assumed)] parts
 
 def serve (header : Compat.Header) : IO Unit := do
   let library : Axioms.Library := { env := ← Compat.importForKernel header, clean := ← IO.mkRef {} }

@@ -12,8 +12,10 @@ structure Config where
   rename : Name → Name := id
   /-- Our kernel derives recursors itself. Independent kernels expect to compare theirs. -/
   recursors := false
-  /-- Theorems to write without their proofs, as axioms. -/
-  assumed : Name → Bool := fun _ => false
+  /-- Theorems to write as axioms, each with the type to give it. -/
+  assumed : NameMap Expr := {}
+  /-- Off for a text that is equal for terms that differ only in the names of their variables. -/
+  binderNames := true
 
 structure State where
   out : String := ""
@@ -60,6 +62,9 @@ private def binderInfo : BinderInfo → String
   | .strictImplicit => "strictImplicit"
   | .instImplicit => "instImplicit"
 
+private def binderName (n : Name) : M Nat := do
+  name (if (← read).binderNames then n.eraseMacroScopes else .anonymous)
+
 private def constantName (n : Name) : M Nat := do
   let config ← read
   name (if config.known n then n else config.rename n)
@@ -78,7 +83,8 @@ partial def expr (e : Expr) : M Nat := do
   if let .mdata _ inner := e then return ← expr inner
   if let some index := (← get).exprs[e]? then return index
   let binder (kind : String) (n : Name) (type body : Expr) (info : BinderInfo) : M String := do
-    return s!"\"{kind}\":\{\"name\":{← name n.eraseMacroScopes},\"type\":{← expr type},\
+    let info := if (← read).binderNames then info else .default
+    return s!"\"{kind}\":\{\"name\":{← binderName n},\"type\":{← expr type},\
       \"body\":{← expr body},\"binderInfo\":\"{binderInfo info}\"}"
   let node ← match e with
     | .app f a => pure s!"\"app\":\{\"fn\":{← expr f},\"arg\":{← expr a}}"
@@ -90,7 +96,7 @@ partial def expr (e : Expr) : M Nat := do
     | .lam n type body info => binder "lam" n type body info
     | .forallE n type body info => binder "forallE" n type body info
     | .letE n type value body nondep =>
-      pure s!"\"letE\":\{\"name\":{← name n.eraseMacroScopes},\"type\":{← expr type},\
+      pure s!"\"letE\":\{\"name\":{← binderName n},\"type\":{← expr type},\
         \"value\":{← expr value},\"body\":{← expr body},\"nondep\":{nondep}}"
     | .proj n i struct =>
       constant n
@@ -163,7 +169,8 @@ partial def constant (n : Name) : M Unit := do
   match ← find n with
   | .axiomInfo v => «axiom» v.toConstantVal v.isUnsafe
   | .thmInfo v =>
-    if (← read).assumed n then «axiom» v.toConstantVal else defined "thm" v.toConstantVal v.value ""
+    if let some type := (← read).assumed.find? n then «axiom» { v.toConstantVal with type }
+    else defined "thm" v.toConstantVal v.value ""
   | .opaqueInfo v => defined "opaque" v.toConstantVal v.value s!"\"isUnsafe\":{v.isUnsafe},"
   | .defnInfo v =>
     let hints := match v.hints with
@@ -181,6 +188,10 @@ partial def constant (n : Name) : M Unit := do
   | .recInfo v => constant v.all.head!
 
 end
+
+def statement (v : ConstantVal) : M Unit := do
+  line s!"\{\"statement\":\{\"name\":{← name v.name},\
+    \"levelParams\":{array (← v.levelParams.mapM name)},\"type\":{← expr v.type}}}"
 
 def proves (proof : Expr) : M Unit := do line s!"\{\"proves\":{← expr proof}}"
 

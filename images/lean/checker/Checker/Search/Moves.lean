@@ -1,0 +1,110 @@
+import Checker.Search.Tactic
+
+/-! What the search may do to a goal. Every choice follows from the goal's types and definitions. -/
+namespace Checker.Search
+open Lean Elab Meta
+
+structure Move where
+  script : Script
+  /-- How far into its budget the search must be before it tries this. -/
+  cost : Nat := 1
+  /-- In thousands of heartbeats. -/
+  effort : Nat := 1500
+  /-- Whether it is of use only if it leaves no goal. -/
+  closes := false
+  deriving Inhabited
+
+private def closer (tactic : String) (cost effort : Nat) : Move :=
+  { script := [tactic], cost, effort, closes := true }
+
+private def closers (words : Vocabulary) : MetaM (Array Move) := do
+  let all ← listed (words.plain ++ words.recursive)
+  let fromMathlib := ["norm_num", "ring", "linarith", "positivity", "tauto"].map (closer · 1 3000) ++
+    ["nlinarith", "aesop", "(field_simp; ring)"].map (closer · 2 15000)
+  return #[closer "rfl" 0 100, closer "omega" 0 500, closer s!"grind{all}" 0 2500,
+    closer "decide" 1 300, closer s!"grind{all}" 3 12000] ++ fromMathlib.toArray ++
+    (if all.isEmpty then #[] else #[closer "grind" 2 2500]) ++
+    #[closer s!"grind (splits := 40) (gen := 12){all}" 5 30000]
+
+private def simplifications (words : Vocabulary) : MetaM (Array Move) := do
+  let plain ← listed words.plain
+  let mut moves : Array Move := #[]
+  unless plain.isEmpty do moves := moves.push { script := [s!"simp only{plain} at *"], cost := 0 }
+  moves := moves.push { script := [s!"simp_all{plain}"], cost := if plain.isEmpty then 0 else 1 }
+  unless words.recursive.isEmpty do
+    moves := moves.push { script := [s!"simp_all{← listed (words.plain ++ words.recursive)}"], effort := 600 }
+  return moves.push { script := [s!"simp{plain}"], cost := 2 }
+
+private def subterms (terms : Array Expr) (wanted : Expr → Bool) : MetaM (Array Expr) := do
+  let collect : StateRefT (Array Expr) MetaM Unit := terms.forM <|
+    Expr.forEachWhere (fun e => !e.hasLooseBVars && wanted e) fun e =>
+      modify fun found => if found.contains e then found else found.push e
+  return (← collect.run #[]).2
+
+private def byRecursion (words : Vocabulary) (terms : Array Expr) : MetaM (Array Move) := do
+  let mut moves : Array Move := #[]
+  for call in ← subterms terms (words.recursive.contains ·.getAppFn.constName) do
+    if (← whnfR (← inferType call)).isForall then continue
+    let text ← oneLine call
+    moves := moves ++ #[{ script := [s!"fun_induction {text}"] },
+      { script := [s!"unfold {← oneLine call.getAppFn}"], cost := 2 }]
+  return moves
+
+private def byCases (terms : Array Expr) : MetaM (Array Move) := do
+  let locals := (← getLCtx).decls.toArray.filterMap (·.filter fun l => !l.isImplementationDetail && !l.isLet)
+  let data ← locals.filterM fun l => do
+    return terms.any (·.containsFVar l.fvarId) && !(← isProof l.toExpr) && !(← isType l.toExpr) &&
+      !l.binderInfo.isInstImplicit
+  let mut moves : Array Move := #[]
+  for l in data do
+    let some (.inductInfo type) := (← getEnv).find? (← whnfR l.type).getAppFn.constName | continue
+    if type.isRec then
+      let others := data.filter fun o => o.fvarId != l.fvarId && !o.type.containsFVar l.fvarId &&
+        !l.type.containsFVar o.fvarId
+      let clause := if others.isEmpty then "" else
+        " generalizing" ++ String.join (others.toList.map (s!" {·.userName}"))
+      let cost := if type.name == ``Nat then 2 else 1
+      moves := moves ++ #[{ script := [s!"induction {l.userName}{clause}"], cost },
+        { script := [s!"cases {l.userName}"], cost := cost + 1 }]
+    else if type.name != ``Int then
+      moves := moves.push { script := [s!"cases {l.userName}"], cost := if type.name == ``String then 4 else 1 }
+  return moves
+
+private def byHypotheses : MetaM (Array Move) := do
+  (← hypotheses).flatMapM fun h => do
+    let type ← instantiateMVars h.type
+    let env ← getEnv
+    let splits := (type.find? fun e => e.isIte || e.isDIte || isMatcherAppCore env e).isSome
+    return (if splits then #[{ script := [s!"split at {h.userName}"], cost := 2 }] else #[]) ++
+      if type.isAppOf ``Exists || type.isAppOf ``Or then #[{ script := [s!"cases {h.userName}"], cost := 2 }] else #[]
+
+private def byShape (target : Expr) : MetaM (Array Move) := do
+  let split : Move := { script := ["split"] }
+  if target.isForall then return #[{ script := ["intros"], cost := 0 }]
+  if target.isAppOf ``And then return #[{ script := ["and_intros"], cost := 0 }, split]
+  if target.isAppOf ``Iff then return #[{ script := ["constructor"] }, split]
+  if target.isAppOf ``Not || target.isAppOf ``Ne then return #[{ script := ["intro _"], cost := 2 }, split]
+  if target.isAppOf ``Or then return #[split, { script := ["left"], cost := 2 }, { script := ["right"], cost := 2 }]
+  if let some (type, _) := target.app2? ``Exists then
+    let witnesses ← (← getLCtx).getFVars.filterM fun x => do
+      pure !(← x.fvarId!.getDecl).isImplementationDetail <&&> isDefEq (← inferType x) type
+    let texts := (← witnesses.mapM oneLine) ++ #["0", "1"]
+    return #[split] ++ texts.map ({ script := [s!"refine ⟨{·}, ?_⟩"], cost := 2 })
+  return #[split] ++ if target.isEq then #[{ script := ["ext1"], cost := 2 }, { script := ["congr 1"], cost := 3 }] else #[]
+
+def movesFor (goal : MVarId) : MetaM (Array Move) := goal.withContext do
+  let target := (← instantiateMVars (← goal.getType)).consumeMData
+  let terms := #[target] ++ (← (← hypotheses).mapM (instantiateMVars ·.type))
+  let words ← vocabularyOf terms
+  let written ← getLCtx
+  let named ← withExposedNames do
+    let exposed := (← getLCtx).decls.toList.filterMap fun l => l.bind fun l =>
+      if (written.get! l.fvarId).userName == l.userName then none else some (toString l.userName)
+    let moves := (← byShape target) ++ (← byRecursion words terms) ++ (← byHypotheses) ++ (← byCases terms)
+    return moves.map fun move =>
+      let tokens := move.script.flatMap fun line => (line.map fun c => if isIdRest c then c else ' ').splitOn " "
+      if exposed.any tokens.contains then { move with script := "expose_names" :: move.script } else move
+  let all := (← closers words) ++ (← simplifications words) ++ named
+  return (all.toList.mergeSort (·.cost ≤ ·.cost)).toArray
+
+end Checker.Search
