@@ -9,6 +9,7 @@ from potluck.testing import Conformance
 from potluck_capset.plugin import CapsetPlugin
 from potluck_identity.plugin import IdentityPlugin
 from potluck_lean.plugin import LeanPlugin
+from potluck_patch.plugin import PatchPlugin
 
 
 class TestIdentity(Conformance):
@@ -23,6 +24,11 @@ class TestCapset(Conformance):
 class TestLean(Conformance):
     plugin_class = LeanPlugin
     max_solved = 1
+
+
+class TestPatch(Conformance):
+    plugin_class = PatchPlugin
+    search_seconds = 60
 
 
 class Reverser(Plugin):

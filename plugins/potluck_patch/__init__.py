@@ -1,0 +1,1 @@
+"""Runs WorkUnit v0.2 coding and testing contracts on volunteers."""
