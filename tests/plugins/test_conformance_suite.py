@@ -1,12 +1,14 @@
 """Every bundled plugin passes `potluck.testing`, and each kind of faulty plugin fails it."""
 
 import itertools
+from typing import ClassVar
 
 import pytest
 
 from potluck.seam import Candidate, CorpusChange, Outcome, Plugin, Tier, Verdict
 from potluck.testing import Conformance
 from potluck_capset.plugin import CapsetPlugin
+from potluck_formalize.plugin import FormalizePlugin
 from potluck_identity.plugin import IdentityPlugin
 from potluck_lean.plugin import LeanPlugin
 from potluck_patch.plugin import PatchPlugin
@@ -24,6 +26,11 @@ class TestCapset(Conformance):
 class TestLean(Conformance):
     plugin_class = LeanPlugin
     max_solved = 1
+
+
+class TestFormalize(Conformance):
+    plugin_class = FormalizePlugin
+    replies: ClassVar = {"odd-plus-odd": "∀ a b, IsOdd a → IsOdd b → ¬ IsOdd (a + b)"}
 
 
 class TestPatch(Conformance):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from potluck.seam import Candidate, Context, Outcome
+from potluck.seam import Candidate, Context, Outcome, Refusal
 from potluck_identity.checker import find_fault
 from potluck_identity.plugin import IdentityPlugin
 from potluck_identity.polynomials import Reader, show
@@ -83,3 +83,23 @@ def test_every_example_is_solved_with_no_key(sandboxes):
         assert plugin.verify(unit, candidate).outcome is Outcome.SOLVED, unit.id
         wrong = Candidate(text=candidate.text + " + 1")
         assert plugin.verify(unit, wrong).outcome is Outcome.REJECTED
+
+
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ({}, "spec.polynomial: must be text"),
+        ({"polynomial": "x +"}, "found the end"),
+        ({"polynomial": "x - x + 6"}, "a constant"),
+        ({"polynomial": "x^2", "form": "cubes"}, "spec.form"),
+        ({"polynomial": "x^2", "factors": 2}, "spec.factors: unknown"),
+    ],
+)
+def test_a_bad_unit_is_refused_at_intake(sandboxes, spec, reason):
+    refusal = IdentityPlugin(sandboxes).take("test", {"id": "bad", "spec": spec})
+    assert isinstance(refusal, Refusal) and reason in refusal.reason
+
+
+def test_it_implements_only_the_three_required_operations():
+    methods = {name for name, value in vars(IdentityPlugin).items() if callable(value)}
+    assert methods == {"generate", "verify", "assimilate"}

@@ -1,0 +1,1 @@
+"""Turns English statements into Lean ones. No kernel can judge that, so a quorum does."""
