@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated
 
 import typer
@@ -10,12 +10,12 @@ import typer
 from potluck.cli import JsonOption, command_group, say
 from potluck.errors import InputError
 from potluck.workunit import canonical, envelopes, report
-from potluck.workunit.benchmark import Benchmark
+from potluck.workunit.benchmark import FORMAL, Arm, Benchmark, Strategy
 from potluck.workunit.canonical import format_json, read_json
-from potluck.workunit.contract import LegacyContract, WorkContract, read_contract
-from potluck.workunit.problems import DocumentError, Problem
-from potluck.workunit.shapes import Shape, json_schema
-from potluck.workunit.validation import check_benchmark
+from potluck.workunit.contract import LegacyContract, WorkContract, escapes, read_contract
+from potluck.workunit.problems import BenchmarkError, DocumentError, Problem
+from potluck.workunit.shapes import Shape, json_schema, parse
+from potluck.workunit.validation import arm_problems, check_benchmark
 
 app = command_group("Validate, exchange and benchmark WorkUnit v0.2 documents. Nothing is run.")
 
@@ -120,3 +120,53 @@ def benchmark(
         _write(format_json(report.report(checked), pretty), output)
     else:
         _write((report.table if form is Format.TABLE else report.mermaid)(checked), output)
+
+
+@app.command()
+def observe(
+    corpus: Annotated[Path, typer.Argument(metavar="CORPUS")],
+    figures: Annotated[
+        Path | None, typer.Option(help='JSON: what was not measured, by unit id or "*" for all.')
+    ] = None,
+    real_model: Annotated[
+        list[str] | None, typer.Option(help="A model that you know was no stand-in. Repeatable.")
+    ] = None,
+    prefix: Annotated[str, typer.Option(help="Only the units whose ids start with this.")] = "",
+    strategy: Annotated[Strategy, typer.Option(help="The arm that these runs are.")] = FORMAL,
+    into: Annotated[
+        Path | None, typer.Option(help="Print this benchmark, with that arm replaced.")
+    ] = None,
+    root: Root = Path(),
+    contracts: Annotated[
+        str, typer.Option(help="Write the contracts to this folder under the root.")
+    ] = "contracts",
+    output: Output = None,
+) -> None:
+    """Turn a corpus's records of runs into a benchmark arm."""
+    from potluck.workunit import observations, records
+
+    if escapes(contracts):
+        raise InputError(f"--contracts must stay under the root, and {contracts} does not")
+    histories = records.read_histories(corpus, prefix)
+    supplied = read_json(figures) if figures else {}
+    observed = observations.observe(
+        histories, supplied, real_model or (), strategy, PurePosixPath(contracts)
+    )
+    document = observations.merged(read_json(into), observed) if into else observed
+    (root / contracts).mkdir(parents=True, exist_ok=True)
+    for history, unit in zip(histories, observed["arm"]["units"], strict=True):
+        file = root / unit["formal_work_unit_path"]
+        if not file.exists():
+            _write(format_json(history.document, pretty=True), file)
+        elif canonical.digest(read_json(file)) != canonical.digest(history.document):
+            raise InputError(f"{file} holds another contract; choose a folder with --contracts")
+    if into:
+        _warn(check_benchmark(document, root).warnings)
+    elif problems := list(
+        arm_problems(parse(Arm, observed["arm"], BenchmarkError), root.resolve(), [])
+    ):
+        raise BenchmarkError(problems)
+    for worker in observed["workers"]:
+        if worker["worker_type"] == "synthetic":
+            say(f"labelled synthetic, since no --real-model covers {worker['id']}", error=True)
+    _write(format_json(document, pretty=True), output)
