@@ -11,6 +11,10 @@ from potluck.seam import Attempt, Refusal, WorkUnit
 
 
 class EmbeddedCoordinator(Protocol):
+    """It serves one person, who reads the output: one answer is a quorum, nothing waits for
+    approval (the verdict still says `needs_approval`), and there are no limits on volunteers.
+    """
+
     url: str
 
     def invite(self, name: str) -> str:
@@ -20,6 +24,12 @@ class EmbeddedCoordinator(Protocol):
 
     def result(self, unit_id: str) -> Attempt | None:
         """The standing result with the coordinator's verdict. None while open or conditional."""
+
+    def unit(self, unit_id: str) -> WorkUnit | None:
+        """Any unit as it was handed out, sub-units included."""
+
+    def files(self, unit_id: str) -> dict[str, bytes]:
+        """The files merged for the standing result. It waits for the audit, and includes its."""
 
 
 def start_coordinator(

@@ -22,6 +22,19 @@ class Project(Record):
     licence: str
     plugins: tuple[PluginName, ...]
     """Those that have units."""
+    pins: dict[PluginName, tuple[Label, ...]] = Field(default_factory=dict)
+    """The image digests that each plugin's volunteers may run."""
+    open_signup: bool = False
+    private: bool = False
+    contact: str = ""
+    """How to ask for an invitation."""
+
+
+class Signup(Record):
+    """`POST /volunteers`, where sign-up is open. The volunteer draws the token, so it can retry."""
+
+    name: Label
+    token: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{32,200}$")]
 
 
 class Account(Record):
@@ -30,6 +43,8 @@ class Account(Record):
     name: str
     credit: float
     results: int
+    reputation: float = 0
+    """The weight of this volunteer's answers in a quorum, from 0 to 1."""
 
 
 class LeaseRequest(Record):
@@ -45,6 +60,8 @@ class LeaseRequest(Record):
     count: int = Field(default=1, ge=1, le=64)
     wait_seconds: float = Field(default=0, ge=0, le=60)
     """How long the coordinator may hold the request open for work to appear."""
+    key: Label | None = None
+    """Sent again with a retry, it returns the leases whose answer was lost, and grants no more."""
 
 
 class Lease(Record):
@@ -52,6 +69,8 @@ class Lease(Record):
     unit: WorkUnit
     seconds: float
     """Until it expires, unless renewed."""
+    deadline_seconds: float | None = None
+    """Until it ends, however often it is renewed."""
     lessons: tuple[Lesson, ...] = ()
     exhausted: tuple[Label, ...] = ()
     best: Candidate | None = None
@@ -117,3 +136,21 @@ class Receipt(Record):
     outcome: Outcome | None = None
     reason: str = ""
     credit: float = 0
+    conditional: bool = False
+    """It is accepted, and closes its unit once the units that it assumes are solved."""
+
+
+class Uploads(Record):
+    """`POST /results/batch`."""
+
+    uploads: tuple[Upload, ...] = Field(min_length=1, max_length=64)
+
+
+class Receipts(Record):
+    receipts: tuple[Receipt, ...]
+
+
+class Problem(Record):
+    """The body of every error."""
+
+    detail: str

@@ -2,23 +2,89 @@
 
 import hashlib
 import secrets
+import unicodedata
 
-from sqlalchemy import Connection, select
+from potluck.errors import InputError
+from potluck_server import rules
+from potluck_server.database import Row, Tx
 
-from potluck_server.tables import volunteers
+MAX_NAME = 60
 
 
-def _hash(token: str) -> str:
+def hash_token(token: str) -> str:
+    # Tokens are long and random, so a slow hash would add nothing.
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-def invite(db: Connection, name: str) -> str:
-    token = f"potluck_{secrets.token_urlsafe(32)}"
-    db.execute(volunteers.insert().values(name=name, token_hash=_hash(token)))
+def new_token() -> str:
+    return f"potluck_{secrets.token_urlsafe(32)}"
+
+
+def _fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def lookup(db: Tx, name: str) -> Row:
+    return db.one("SELECT * FROM volunteers WHERE folded_name = :name", name=_fold(name))
+
+
+def named(db: Tx, name: str) -> Row:
+    if volunteer := lookup(db, name):
+        return volunteer
+    raise InputError(f"no volunteer is named {name!r}; see `potluck server volunteers`")
+
+
+def create(db: Tx, name: str | None, token: str | None, trusted: bool = False) -> int:
+    if name is None:
+        number = db.value("SELECT COUNT(*) FROM volunteers") + 1
+        while lookup(db, name := f"volunteer-{number}"):
+            number += 1
+    name = name.strip()
+    if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+        raise InputError(f"a name is 1 to {MAX_NAME} printable characters")
+    if lookup(db, name):
+        raise InputError(f"the name {name!r} is taken")
+    created: int = db.value(
+        "INSERT INTO volunteers (name, folded_name, token_hash, joined, trusted)"
+        " VALUES (:name, :folded, :hash, :now, :trusted) RETURNING id",
+        name=name,
+        folded=_fold(name),
+        hash=token and hash_token(token),
+        trusted=int(trusted),
+    )
+    return created
+
+
+def invite(db: Tx, name: str | None, trusted: bool = False) -> str:
+    create(db, name, token := new_token(), trusted)
     return token
 
 
-def identify(db: Connection, token: str) -> int | None:
-    query = select(volunteers.c.id).where(volunteers.c.token_hash == _hash(token))
-    volunteer: int | None = db.scalar(query)
-    return volunteer
+def sign_up(db: Tx, name: str, token: str) -> int:
+    return identify(db, hash_token(token)) or create(db, name, token)
+
+
+def set_token(db: Tx, volunteer: int, token: str | None) -> None:
+    db.run(
+        "UPDATE volunteers SET token_hash = :hash WHERE id = :id",
+        hash=token and hash_token(token),
+        id=volunteer,
+    )
+    db.set_fact("tokens", db.fact("tokens", 0) + 1)  # replicas forget the tokens that they know
+
+
+def identify(db: Tx, token_hash: str) -> int | None:
+    found: int | None = db.value("SELECT id FROM volunteers WHERE token_hash = :h", h=token_hash)
+    return found
+
+
+def reputation(volunteer: Row) -> float:
+    return rules.weight(volunteer.trusted, volunteer.good, volunteer.bad)
+
+
+def reward(db: Tx, volunteer: int) -> None:
+    db.run("UPDATE volunteers SET good = good + 1 WHERE id = :id", id=volunteer)
+
+
+def blame(db: Tx, volunteer: int) -> None:
+    db.run("UPDATE volunteers SET bad = bad + 1 WHERE id = :id", id=volunteer)

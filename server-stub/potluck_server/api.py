@@ -1,67 +1,169 @@
-"""The HTTP API."""
+"""The volunteers' HTTP API. docs/protocol.md describes it."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
 
-from potluck.errors import InfrastructureError
-from potluck.wire import API, LeaseRequest, Leases, Receipt, Release, Renewal, Upload
-from potluck_server import accounts, scheduling
+from potluck import wire
+from potluck.errors import InputError
+from potluck.seam import Record
+from potluck_server import accounts, leases, metrics, offers, reports, uploads
 from potluck_server.coordinator import Coordinator
+from potluck_server.database import Tx
+from potluck_server.gatekeeper import (
+    SMALL_REQUEST_BYTES,
+    STRANGERS_A_SECOND,
+    Gatekeeper,
+    address,
+    read_message,
+    slow_down,
+)
+from potluck_server.waiting import RECEIPT_SECONDS, Waiting
 
-MERGE_SECONDS = 1
+T = TypeVar("T")
+P = ParamSpec("P")
 
 
-def create_app(coordinator: Coordinator) -> FastAPI:
-    database = coordinator.database
-    router = APIRouter(prefix=API)
+@dataclass(frozen=True)
+class Endpoint:
+    path: str
+    summary: str
+    handler: Callable[[Request, int, Any], Awaitable[Record | None]]
+    takes: type[Record] | None
+    gives: type[Record] | None
+    public: bool = False
 
-    def identify(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> int:
-        volunteer = database.run(lambda db: accounts.identify(db, bearer.credentials))
-        if volunteer is None:
-            raise HTTPException(401, "unknown token; ask the operator for an invitation")
-        return volunteer
+    @property
+    def method(self) -> str:
+        return "POST" if self.takes else "GET"
 
-    @router.post("/leases")
-    def lease(request: LeaseRequest, volunteer: Annotated[int, Depends(identify)]) -> Leases:
-        return database.run(lambda db: scheduling.lease(db, volunteer, request, time.time()))
 
-    @router.post("/renewals")
-    def renew(held: Renewal, volunteer: Annotated[int, Depends(identify)]) -> Renewal:
-        kept = database.run(lambda db: scheduling.renew(db, volunteer, held.leases, time.time()))
-        return Renewal(leases=tuple(kept))
+class Api:
+    def __init__(self, coordinator: Coordinator, gatekeeper: Gatekeeper) -> None:
+        self.waiting = Waiting()
+        self._coordinator = coordinator
+        self._database = coordinator.database
+        self._gatekeeper = gatekeeper
 
-    @router.post("/releases", status_code=204)
-    def release(handed: Release, volunteer: Annotated[int, Depends(identify)]) -> None:
-        database.run(lambda db: scheduling.release(db, volunteer, handed))
+    def endpoints(self) -> list[Endpoint]:
+        return [
+            Endpoint("/project", "Describe the project", self._project, None, wire.Project, True),
+            Endpoint("/volunteers", "Sign up", self._sign_up, wire.Signup, wire.Account, True),
+            Endpoint("/me", "Show your account", self._me, None, wire.Account),
+            Endpoint("/leases", "Lease units", self._lease, wire.LeaseRequest, wire.Leases),
+            Endpoint("/renewals", "Renew leases", self._renew, wire.Renewal, wire.Renewal),
+            Endpoint("/releases", "Hand a lease back", self._release, wire.Release, None),
+            Endpoint("/results", "Upload a result", self._upload, wire.Upload, wire.Receipt),
+            Endpoint("/results/batch", "Upload several", self._batch, wire.Uploads, wire.Receipts),
+        ]
 
-    @router.post("/results")
-    def upload(result: Upload, volunteer: Annotated[int, Depends(identify)]) -> Receipt:
+    def route(self, endpoint: Endpoint) -> Route:
+        """A bare route: callers are checked before their bodies are read, and bodies parsed once."""
+        is_upload = endpoint.takes in (wire.Upload, wire.Uploads)
+
+        async def answer(request: Request) -> Response:
+            volunteer, message = 0, None
+            if endpoint.public:
+                self._gatekeeper.limit(address(request), STRANGERS_A_SECOND)
+            else:
+                volunteer = await self._gatekeeper.volunteer(request)
+            if endpoint.takes:
+                largest = int(self._database.policy.max_upload_mb * 2**20)
+                limit = largest if is_upload else SMALL_REQUEST_BYTES
+                message = await read_message(request, endpoint.takes, limit)
+            if reply := await endpoint.handler(request, volunteer, message):
+                return Response(reply.model_dump_json(), media_type="application/json")
+            return Response(status_code=204)
+
+        async def timed(request: Request) -> Response:
+            started, status = time.perf_counter(), 500
+            try:
+                response = await answer(request)
+                status = response.status_code
+                return response
+            except HTTPException as refusal:
+                status = refusal.status_code
+                raise
+            finally:
+                seconds = time.perf_counter() - started
+                metrics.REQUESTS.labels(endpoint.path, status).observe(seconds)
+
+        return Route(wire.API + endpoint.path, timed, methods=[endpoint.method])
+
+    def _run(
+        self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Awaitable[T]:
+        return asyncio.wrap_future(self._database.submit(work, *args, **kwargs))
+
+    async def _project(self, request: Request, nobody: int, nothing: None) -> wire.Project:
+        return await self._run(reports.project)
+
+    async def _me(self, request: Request, volunteer: int, nothing: None) -> wire.Account:
+        return await self._run(reports.account, volunteer)
+
+    async def _sign_up(self, request: Request, nobody: int, signup: wire.Signup) -> wire.Account:
+        policy = self._database.policy
+        if not policy.open_signup:
+            raise HTTPException(403, f"this project is by invitation. {policy.contact}".strip())
+        if await self._gatekeeper.recognise(signup.token) is None:
+            rate = policy.signups_per_hour / 3600
+            self._gatekeeper.limit(("sign-up", address(request)), rate, 3600 - 0.5 / rate)
         try:
-            return coordinator.receive(volunteer, result)
-        except InfrastructureError as error:
-            raise HTTPException(503, "the coordinator cannot replay just now") from error
+            volunteer = await self._run(accounts.sign_up, signup.name, signup.token)
+        except InputError as error:
+            raise HTTPException(409, str(error)) from None
+        return await self._run(reports.account, volunteer)
 
-    @asynccontextmanager
-    async def merging(app: FastAPI) -> AsyncIterator[None]:
-        stopping = asyncio.Event()
+    async def _lease(
+        self, request: Request, volunteer: int, wanted: wire.LeaseRequest
+    ) -> wire.Leases | None:
+        async def ask() -> wire.Leases | None:
+            if wanted.wait_seconds and await request.is_disconnected():
+                return None
+            return await self._run(offers.lease, volunteer, wanted)
 
-        async def keep_merging() -> None:
-            while not stopping.is_set():
-                await asyncio.to_thread(coordinator.merge)
-                await asyncio.wait([asyncio.create_task(stopping.wait())], timeout=MERGE_SECONDS)
-            await asyncio.to_thread(coordinator.merge)
+        profile = (*sorted(wanted.images.items()), wanted.project_images, wanted.model)
+        return await self.waiting.for_work(profile, wanted.wait_seconds, ask)
 
-        task = asyncio.create_task(keep_merging())
-        yield
-        stopping.set()
-        await task
+    async def _renew(self, request: Request, volunteer: int, held: wire.Renewal) -> wire.Renewal:
+        return wire.Renewal(leases=await self._run(leases.renew, volunteer, held.leases))
 
-    app = FastAPI(title="Potluck", lifespan=merging, docs_url=None, redoc_url=None)
-    app.include_router(router)
-    return app
+    async def _release(self, request: Request, volunteer: int, handed: wire.Release) -> None:
+        await self._run(leases.release, volunteer, handed)
+        self.waiting.changed()
+
+    async def _upload(self, request: Request, volunteer: int, upload: wire.Upload) -> wire.Receipt:
+        return (await self._receive(volunteer, (upload,)))[0]
+
+    async def _batch(self, request: Request, volunteer: int, batch: wire.Uploads) -> wire.Receipts:
+        return wire.Receipts(receipts=tuple(await self._receive(volunteer, batch.uploads)))
+
+    async def _receive(self, volunteer: int, sent: tuple[wire.Upload, ...]) -> list[wire.Receipt]:
+        expected = [self.waiting.expect(upload.lease) for upload in sent]
+        answers = await self._run(uploads.receive_all, volunteer, sent)
+        if isinstance(answers, uploads.SlowDown):
+            raise slow_down(answers.reason, answers.seconds)
+        if worker := self._coordinator.worker:
+            worker.wake()
+        deadline = time.monotonic() + RECEIPT_SECONDS
+        receipts = []
+        for answer, future in zip(answers, expected, strict=True):
+            if isinstance(answer, uploads.Stored):
+                ask = partial(self._receipt, answer.lease)
+                receipt = await self.waiting.for_receipt(future, deadline, ask)
+                receipts.append(receipt or uploads.still_waiting())
+            else:
+                receipts.append(answer)
+        return receipts
+
+    async def _receipt(self, lease: str) -> wire.Receipt | None:
+        answer = await self._run(uploads.receipt, lease)
+        return answer if isinstance(answer, wire.Receipt) else None

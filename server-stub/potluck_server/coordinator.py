@@ -1,99 +1,159 @@
-"""Replays uploads, and merges what passes."""
+"""The engine as one object: what the API, the commands and the embedded coordinator call."""
 
-import json
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import structlog
-from sqlalchemy import Connection, select
-
+from potluck.errors import InfrastructureError
 from potluck.plugins import Plugins
-from potluck.seam import Status, Verdict, WorkUnit
-from potluck.wire import Receipt, Release, Standing, Upload
-from potluck_server import scheduling
-from potluck_server.corpus import Corpus
-from potluck_server.database import Database
-from potluck_server.tables import leases, results, units, volunteers
+from potluck.seam import WorkUnit
+from potluck_server import intake, jobs, leases, operating, reports, tasks
+from potluck_server.database import Database, Tx
+from potluck_server.merging import Merger
+from potluck_server.worker import Worker, complain
 
-log = structlog.get_logger()
+INTAKE_BATCH = 500
+MERGE_SECONDS = 1
+PUSH_SECONDS = 10
+IDLE_SANDBOX_SECONDS = 600
+
+
+@contextmanager
+def repeating(name: str, seconds: float, step: Callable[[], object]) -> Iterator[None]:
+    """Run `step` on a thread, at once again while it returns something true."""
+    stopping = threading.Event()
+
+    def loop() -> None:
+        complained = ""
+        while not stopping.is_set():
+            try:
+                again, complained = step(), ""
+            except Exception as error:
+                if str(error) != complained:
+                    complain(f"cannot {name}; trying again", error)
+                again, complained = False, str(error)
+            stopping.wait(0 if again else seconds)
+
+    thread = threading.Thread(target=loop, name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join(60)
 
 
 class Coordinator:
-    def __init__(self, database: Database, plugins: Plugins, corpus: Path) -> None:
+    def __init__(self, database: Database, plugins: Plugins) -> None:
         self.database = database
         self.plugins = plugins
-        self.corpus = Corpus(corpus)
+        self.worker: Worker | None = None
+        self.merger: Merger | None = None
+        self.token_edition = 0
+        """Changes when any replica revokes a token."""
+        self._pinned: set[str] = set()
 
-    def receive(self, volunteer: int, upload: Upload) -> Receipt:
-        leased = select(units.c.record).join(leases, leases.c.unit == units.c.id)
-        leased = leased.where(leases.c.id == upload.lease, leases.c.volunteer == volunteer)
-        record = self.database.run(lambda db: db.scalar(leased.where(units.c.id == upload.unit)))
-        if record is None:
-            return Receipt(standing=Standing.REFUSED, reason="that unit was never leased to you")
-        unit = WorkUnit.model_validate_json(record)
-        verdict = self.plugins.replay(unit, upload.candidate, upload.evidence)
-        log.info("replayed", unit=unit.id, outcome=str(verdict.outcome), reason=verdict.reason)
-        return self.database.run(lambda db: _record(db, volunteer, upload, verdict))
+    def add(
+        self, units: Iterable[WorkUnit], priority: int = 0, dry_run: bool = False
+    ) -> intake.Intake:
+        """Store admitted units. One that is already stored, just as it is, is left alone."""
+        ordered, refusals = intake.in_order(units)
+        done = intake.Intake(refusals=refusals)
+        if dry_run:
+            done.extend(self.database.read(intake.preview, ordered))
+            return done
+        self._pin(ordered)
+        placement = intake.Placement(priority=priority)
+        for start in range(0, len(ordered), INTAKE_BATCH):  # so that leases go on meanwhile
+            batch = ordered[start : start + INTAKE_BATCH]
+            done.extend(self.database.write(intake.add, batch, placement))
+        return done
 
-    def merge(self) -> None:
-        """Commit what the corpus lacks. It is marked only afterwards, so a crash loses none."""
-        waiting = (
-            select(results, units.c.record, volunteers.c.name)
-            .join(units, units.c.id == results.c.unit)
-            .join(volunteers, volunteers.c.id == results.c.volunteer)
-            .where(~results.c.merged)
-        )
-        new_units, new_results = self.database.run(
-            lambda db: (
-                db.execute(units.select().where(~units.c.merged)).all(),
-                db.execute(waiting).all(),
-            )
-        )
-        files = {f"units/{row.id}/unit.json": row.record.encode() for row in new_units}
-        for row in new_results:
-            upload = Upload.model_validate_json(row.upload)
-            verdict = Verdict.model_validate_json(row.verdict)
-            unit = WorkUnit.model_validate_json(row.record)
-            change = self.plugins.get(unit.plugin).assimilate(unit, upload.candidate, verdict)
-            provenance = upload.provenance.model_dump() | {
-                "volunteer": row.name,
-                "outcome": verdict.outcome,
-                "image": verdict.image,
-            }
-            own = {
-                **change.files,
-                "evidence": upload.evidence,
-                "result.json": json.dumps(provenance),
-            }
-            for name, data in own.items():
-                files[f"units/{unit.id}/{name}"] = data.encode() if isinstance(data, str) else data
-        if not files:
-            return
-        self.corpus.commit(files, f"Add {len(new_units)} units and {len(new_results)} results")
+    def replace(self, units: Iterable[WorkUnit], priority: int = 0) -> intake.Intake:
+        """Like `add`, but a changed unit replaces the stored one, all in one transaction.
 
-        def mark(db: Connection) -> None:
-            for row in new_units:
-                db.execute(units.update().where(units.c.id == row.id).values(merged=True))
-            for row in new_results:
-                db.execute(results.update().where(results.c.unit == row.unit).values(merged=True))
+        Its result is replayed before this returns, and kept only if it still passes. Pass every
+        unit of a source, changed or not: see `operating.replace`.
+        """
+        ordered, refusals = intake.in_order(units)
+        self._pin(ordered)
+        done = self.database.write(operating.replace, ordered, intake.Placement(priority=priority))
+        done.refusals += refusals
+        if done.replaced:
+            self.drain()
+        return done
 
-        self.database.run(mark)
+    def retire(self, ids: Sequence[str]) -> None:
+        """Stop serving these units. `replace` brings one back."""
+        self.database.write(operating.retire, ids)
+
+    def entries(self) -> list[reports.Entry]:
+        """Every unit, with its standing result and merged files."""
+        return self.database.read(lambda db: list(reports.entries(db)))
+
+    def _pin(self, units: Sequence[WorkUnit]) -> None:
+        for plugin, digest in tasks.own_pins(self.plugins, units).items():
+            self.database.write(intake.pin, plugin, digest)
+
+    def drain(self) -> None:
+        """Wait until the queued replays, folds and audits are done, helping if need be."""
+        with ExitStack() as stack:
+            if self.worker is None:
+                stack.enter_context(self.working(1))
+            while self.database.read(jobs.any_in_hand):
+                time.sleep(0.02)
+
+    @contextmanager
+    def working(self, slots: int) -> Iterator[None]:
+        self.worker = Worker(self.database, self.plugins, slots)
+        self.worker.start()
+        try:
+            yield
+        finally:
+            self.worker.stop()
+            self.worker = None
+
+    @contextmanager
+    def running(self, corpus: Path | None, slots: int, remote: str | None = None) -> Iterator[None]:
+        """All the background work. On leaving, whatever was accepted is committed."""
+        with ExitStack() as stack:
+            if corpus:
+                self.merger = merger = Merger(self.database, corpus, remote)
+                stack.callback(merger.close)
+                merger.check()
+                stack.callback(_finally, "push the corpus", merger.push)
+                stack.callback(merger.flush)
+                stack.enter_context(repeating("merge", MERGE_SECONDS, merger.merge))
+                if remote:
+                    stack.enter_context(repeating("push the corpus", PUSH_SECONDS, merger.push))
+            if slots:
+                stack.enter_context(self.working(slots))
+                stack.enter_context(repeating("prepare the images", 1, self._keep_images))
+            stack.enter_context(repeating("keep house", 0.5, self._keep_house))
+            yield
+
+    def _keep_house(self) -> None:
+        def chores(db: Tx) -> None:
+            leases.expire(db)
+            self.database.reload_policy(db)
+            self.token_edition = db.fact("tokens", 0)
+
+        self.database.write(chores)
+
+    def _keep_images(self) -> None:
+        """After an upgrade, volunteers with this version's image are welcome beside the others."""
+        self.plugins.sandboxes.release_idle(IDLE_SANDBOX_SECONDS)
+        sql = "SELECT plugin FROM kinds WHERE image = ''"
+        for name in sorted(set(self.database.read(lambda db: db.column(sql))) - self._pinned):
+            self._pinned.add(name)
+            digest = self.plugins.sandboxes.digest(self.plugins.get(name).image)
+            self.database.write(intake.pin, name, digest)
 
 
-def _record(db: Connection, volunteer: int, upload: Upload, verdict: Verdict) -> Receipt:
-    scheduling.release(db, volunteer, Release(lease=upload.lease, tried=False))
-    if not verdict.accepted:
-        return Receipt(standing=Standing.REFUSED, outcome=verdict.outcome, reason=verdict.reason)
-    winner = db.scalar(select(results.c.lease).where(results.c.unit == upload.unit))
-    if winner is None:
-        db.execute(
-            results.insert().values(
-                unit=upload.unit,
-                lease=upload.lease,
-                volunteer=volunteer,
-                upload=upload.model_dump_json(),
-                verdict=verdict.model_dump_json(),
-            )
-        )
-        db.execute(units.update().where(units.c.id == upload.unit).values(status=Status.SOLVED))
-    standing = Standing.ACCEPTED if winner in (None, upload.lease) else Standing.SUPERSEDED
-    return Receipt(standing=standing, outcome=verdict.outcome)
+def _finally(name: str, step: Callable[[], object]) -> None:
+    try:
+        step()
+    except InfrastructureError as error:
+        complain(f"cannot {name}", error)

@@ -1,59 +1,73 @@
 """The coordinator inside `potluck demo` and `potluck solve`."""
 
-import socket
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import uvicorn
-
 from potluck.embedded import EmbeddedCoordinator
 from potluck.plugins import Plugins
-from potluck.seam import Attempt, Refusal, Verdict, WorkUnit
-from potluck.wire import Upload
-from potluck_server import accounts, scheduling
-from potluck_server.api import create_app
+from potluck.seam import Attempt, Refusal, WorkUnit
+from potluck_server import accounts, reports
 from potluck_server.coordinator import Coordinator
 from potluck_server.database import Database
-from potluck_server.tables import results
+from potluck_server.gatekeeper import Gatekeeper
+from potluck_server.web import WebServer, listen
+
+FOR_ONE_PERSON = {
+    "project_name": "Local run",
+    "quorum": 1,
+    "quorum_weight": 0,
+    "approve_unread": True,
+    "lease_deadline_seconds": 10**8,
+    "max_leases": 10**6,
+    "requests_per_second": 10**9,
+    "wasted_replay_seconds": 10**12,
+}
 
 
 @dataclass
 class _Embedded:
     url: str
-    database: Database
+    coordinator: Coordinator
 
     def invite(self, name: str) -> str:
-        return self.database.run(lambda db: accounts.invite(db, name))
+        return self.coordinator.database.write(accounts.invite, name)
 
     def add(self, units: Iterable[WorkUnit]) -> list[Refusal]:
-        return self.database.run(lambda db: scheduling.add(db, units))
+        return self.coordinator.add(units).refusals
+
+    def _entry(self, unit_id: str) -> reports.Entry | None:
+        return self.coordinator.database.read(reports.entry, unit_id)
 
     def result(self, unit_id: str) -> Attempt | None:
-        query = results.select().where(results.c.unit == unit_id)
-        row = self.database.run(lambda db: db.execute(query).first())
-        if row is None:
-            return None
-        candidate = Upload.model_validate_json(row.upload).candidate
-        return Attempt(candidate, Verdict.model_validate_json(row.verdict))
+        return entry.result if (entry := self._entry(unit_id)) else None
+
+    def unit(self, unit_id: str) -> WorkUnit | None:
+        return entry.unit if (entry := self._entry(unit_id)) else None
+
+    def files(self, unit_id: str) -> dict[str, bytes]:
+        self.coordinator.drain()
+        return entry.files if (entry := self._entry(unit_id)) else {}
 
 
 @contextmanager
 def embedded_coordinator(plugins: Plugins, corpus: Path) -> Iterator[EmbeddedCoordinator]:
     with (
         tempfile.TemporaryDirectory(prefix="potluck-") as folder,
-        closing(Database(f"sqlite:///{folder}/queue.db")) as database,
-        socket.create_server(("127.0.0.1", 0)) as listener,
+        Database(f"{folder}/queue.db", FOR_ONE_PERSON) as database,
+        listen("127.0.0.1", 0) as listener,
+        (coordinator := Coordinator(database, plugins)).running(corpus, slots=1),
     ):
-        app = create_app(Coordinator(database, plugins, corpus))
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = WebServer(coordinator, Gatekeeper(coordinator))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
-            yield _Embedded(f"http://127.0.0.1:{listener.getsockname()[1]}", database)
+            yield _Embedded(url, coordinator)
+            coordinator.drain()
         finally:
             server.should_exit = True
             thread.join()

@@ -1,0 +1,194 @@
+"""The operator's commands for units and their results."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from potluck.cli import JsonOption, SandboxOption, say
+from potluck.errors import InputError
+from potluck.logs import configure_logs
+from potluck.seam import Refusal, WorkUnit
+from potluck_server import intake, operating, reports, stored
+from potluck_server.commands.common import (
+    DatabaseOption,
+    open_coordinator,
+    open_database,
+    print_rows,
+)
+from potluck_server.database import Tx
+from potluck_server.layout import MAX_PRIORITY
+from potluck_server.stored import ResultState, UnitState
+
+UnitArgument = Annotated[str, typer.Argument(metavar="UNIT")]
+UnitsArgument = Annotated[list[str], typer.Argument(metavar="UNIT...")]
+PriorityOption = Annotated[
+    int, typer.Option(min=-MAX_PRIORITY, max=MAX_PRIORITY, help="Higher is handed out first.")
+]
+ResultOption = Annotated[str | None, typer.Option(help="Which result, if several are waiting.")]
+
+ATTEMPT_COLUMNS = "lease volunteer model state tokens usd reason"
+
+
+def report_refusal(refusal: Refusal, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"status": "refused", **vars(refusal)}), flush=True)
+    say(f"refused {refusal.source}: {refusal.reason}", error=True)
+
+
+def add(
+    sources: Annotated[list[Path], typer.Argument(metavar="PATH...")],
+    plugin: Annotated[str | None, typer.Option(help="[default: the one that reads PATH]")] = None,
+    priority: PriorityOption = 0,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace changed units, and re-check their results.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Store nothing.")] = False,
+    as_json: JsonOption = False,
+    database: DatabaseOption = None,
+    sandbox: SandboxOption = None,
+) -> None:
+    """Admit files as units. Adding the same ones again changes nothing."""
+    if replace and dry_run:
+        raise InputError("--dry-run cannot tell what --replace would keep; give one of them")
+    configure_logs()
+    admitted: list[WorkUnit] = []
+    refused = 0
+    with open_coordinator(database, sandbox) as coordinator:
+        for path in sources:
+            for item in coordinator.plugins.load(path, plugin):
+                if isinstance(item, WorkUnit):
+                    admitted.append(item)
+                else:
+                    refused += 1
+                    report_refusal(item, as_json)
+        if replace:
+            done = coordinator.replace(admitted, priority)
+        else:
+            done = coordinator.add(admitted, priority, dry_run)
+    for refusal in done.refusals:
+        report_refusal(refusal, as_json)
+    refused += len(done.refusals)
+    for status in ("added", "replaced", "unchanged"):
+        for unit_id in getattr(done, status):
+            if as_json:
+                print(json.dumps({"status": status, "id": unit_id}))
+            elif dry_run:
+                say(f"{'would add' if status == 'added' else status} {unit_id}")
+    say(_summary(done, refused, dry_run), error=as_json)
+    raise typer.Exit(2 if refused else 0)
+
+
+def _summary(done: intake.Intake, refused: int, dry_run: bool) -> str:
+    counts = {"replaced": len(done.replaced), "already there": len(done.unchanged)}
+    others = "".join(f", {count} {what}" for what, count in counts.items() if count)
+    verb = "would be admitted" if dry_run else "admitted"
+    return f"{len(done.added)} {verb}{others}, {refused} refused"
+
+
+def units(
+    search: Annotated[str, typer.Argument(help="Text in the id or statement.")] = "",
+    state: Annotated[UnitState | None, typer.Option()] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, show_default=False)] = 10**9,
+    as_json: JsonOption = False,
+    database: DatabaseOption = None,
+) -> None:
+    """List units, with the label of each standing result."""
+    with open_database(database) as queue:
+        rows = queue.read(reports.find_units, search, state or "", most=limit)
+    columns = "id plugin state conditional priority tries score solver reason"
+    print_rows([reports.summary(row) for row in rows], columns, as_json)
+
+
+def _inspect(db: Tx, unit_id: str) -> dict[str, Any]:
+    row = stored.require(db, unit_id)
+    shown = *stored.PUBLISHED, ResultState.REVIEW, ResultState.VOTE
+    results = [
+        reports.result_record(result).model_dump(mode="json")
+        | {"files": {k: v.decode(errors="replace") for k, v in stored.files_of(result).items()}}
+        for result in reports.full_results(db, unit_id, *shown)
+    ]
+    return {
+        "id": unit_id,
+        "state": row.state,
+        "priority": row.priority,
+        "unit": intake.public(stored.work_unit(db, unit_id)).model_dump(mode="json"),
+        "results": results,
+        "attempts": [line.model_dump(mode="json") for line in reports.attempts(db, unit_id)],
+    }
+
+
+def show(unit_id: UnitArgument, as_json: JsonOption = False, database: DatabaseOption = None) -> None:
+    """Show a unit, its results (those that wait for you too) and its attempts."""
+    with open_database(database) as queue:
+        found = queue.read(_inspect, unit_id)
+    if as_json:
+        print(json.dumps(found))
+        return
+    unit = found["unit"]
+    say(f"{unit_id}: {found['state']} ({unit['plugin']}, {unit['tier']})")
+    say(f"difficulty {unit['difficulty']}, priority {found['priority']}")
+    if unit["deps"]:
+        say(f"depends on {', '.join(unit['deps'])}")
+    say(f"\n{unit['statement'] or json.dumps(unit['spec'], indent=1)}")
+    for result in found["results"]:
+        verdict = result["verdict"]
+        say(f"\nresult {result['lease']} by {result['volunteer']}: {result['state']}")
+        for name in ("outcome", "reason", "score", "key", "assumes", "image"):
+            if verdict[name] not in (None, "", []):
+                say(f"  {name}: {verdict[name]}")
+        # Marked, so that a stranger's text cannot pass for this program's own lines.
+        say("\n".join(f"  | {line}" for line in result["candidate"]["text"].splitlines()))
+    if found["attempts"]:
+        say("")
+        print_rows(found["attempts"], ATTEMPT_COLUMNS, as_json=False)
+
+
+def attempts(
+    unit_id: UnitArgument, as_json: JsonOption = False, database: DatabaseOption = None
+) -> None:
+    """List a unit's attempts, with volunteer, model, tokens, cost and times."""
+    with open_database(database) as queue:
+        lines = queue.read(lambda db: reports.attempts(db, stored.require(db, unit_id).id))
+    print_rows([line.model_dump(mode="json") for line in lines], ATTEMPT_COLUMNS, as_json)
+
+
+def prioritise(ids: UnitsArgument, priority: PriorityOption = 1, database: DatabaseOption = None) -> None:
+    """Move units, and their sub-units, up or down the queue. Units start at 0."""
+    with open_database(database) as queue:
+        queue.write(operating.prioritise, ids, priority)
+    say(f"{len(ids)} set to priority {priority}")
+
+
+def withdraw(ids: UnitsArgument, database: DatabaseOption = None) -> None:
+    """Stop handing units out, and take no more results for them."""
+    with open_database(database) as queue:
+        queue.write(operating.retire, ids, UnitState.WITHDRAWN)
+    say(f"{len(ids)} withdrawn")
+
+
+def resume(ids: UnitsArgument, database: DatabaseOption = None) -> None:
+    """Offer parked, disputed, retired or withdrawn units again."""
+    with open_database(database) as queue:
+        queue.write(operating.resume, ids)
+    say(f"{len(ids)} resumed")
+
+
+def approve(unit_id: UnitArgument, result: ResultOption = None, database: DatabaseOption = None) -> None:
+    """Merge a result that waits for you, or settle a CONSENSUS unit on one answer."""
+    with open_database(database) as queue:
+        queue.write(operating.approve, unit_id, result)
+        say(f"approved; {unit_id} is {queue.read(stored.require, unit_id).state}")
+
+
+def reject(
+    unit_id: UnitArgument,
+    result: ResultOption = None,
+    reason: Annotated[str, typer.Option(help="A lesson for the next volunteer.")] = "",
+    database: DatabaseOption = None,
+) -> None:
+    """Refuse a result that waits for you, and reopen its unit."""
+    with open_database(database) as queue:
+        queue.write(operating.reject, unit_id, result, reason)
+        say(f"rejected; {unit_id} is {queue.read(stored.require, unit_id).state}")
