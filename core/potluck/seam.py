@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
@@ -64,6 +64,8 @@ class Needs(Record):
     max_tokens: int | None = Field(default=None, ge=0)
     max_seconds: float | None = Field(default=None, gt=0)
     """For one lease."""
+    trust: Literal["anyone", "invited", "trusted"] = "anyone"
+    """Who may lease it: `invited` leaves out open sign-ups, and `trusted` needs `server trust`."""
 
 
 class WorkUnit(Record):

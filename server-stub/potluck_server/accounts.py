@@ -9,6 +9,7 @@ from potluck_server import rules
 from potluck_server.database import Row, Tx
 
 MAX_NAME = 60
+TRUST = {"anyone": 0, "invited": 1, "trusted": 2}
 
 
 def hash_token(token: str) -> str:
@@ -34,29 +35,39 @@ def named(db: Tx, name: str) -> Row:
     raise InputError(f"no volunteer is named {name!r}; see `potluck server volunteers`")
 
 
-def create(db: Tx, name: str | None, token: str | None, trusted: bool = False) -> int:
-    if name is None:
-        number = db.value("SELECT COUNT(*) FROM volunteers") + 1
-        while lookup(db, name := f"volunteer-{number}"):
-            number += 1
+def _next_name(db: Tx) -> str:
+    number = (db.value("SELECT MAX(id) FROM volunteers") or 0) + 1
+    while lookup(db, name := f"volunteer-{number}"):
+        number += 1
+    return name
+
+
+def create(db: Tx, name: str, token: str | None, trust: int = 0) -> int:
     name = name.strip()
     if not 0 < len(name) <= MAX_NAME or not name.isprintable():
         raise InputError(f"a name is 1 to {MAX_NAME} printable characters")
     if lookup(db, name):
         raise InputError(f"the name {name!r} is taken")
     created: int = db.value(
-        "INSERT INTO volunteers (name, folded_name, token_hash, joined, trusted)"
-        " VALUES (:name, :folded, :hash, :now, :trusted) RETURNING id",
+        "INSERT INTO volunteers (name, folded_name, token_hash, joined, invited, trusted)"
+        " VALUES (:name, :folded, :hash, :now, :invited, :trusted) RETURNING id",
         name=name,
         folded=_fold(name),
         hash=token and hash_token(token),
-        trusted=int(trusted),
+        invited=int(trust >= TRUST["invited"]),
+        trusted=int(trust >= TRUST["trusted"]),
     )
     return created
 
 
 def invite(db: Tx, name: str | None, trusted: bool = False) -> str:
-    create(db, name, token := new_token(), trusted)
+    token = new_token()
+    create(
+        db,
+        _next_name(db) if name is None else name,
+        token,
+        TRUST["trusted" if trusted else "invited"],
+    )
     return token
 
 
@@ -76,6 +87,10 @@ def set_token(db: Tx, volunteer: int, token: str | None) -> None:
 def identify(db: Tx, token_hash: str) -> int | None:
     found: int | None = db.value("SELECT id FROM volunteers WHERE token_hash = :h", h=token_hash)
     return found
+
+
+def trust_level(volunteer: Row) -> int:
+    return TRUST["trusted" if volunteer.trusted else "invited" if volunteer.invited else "anyone"]
 
 
 def reputation(volunteer: Row) -> float:

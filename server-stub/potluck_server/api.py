@@ -66,7 +66,7 @@ class Api:
         ]
 
     def route(self, endpoint: Endpoint) -> Route:
-        """A bare route: callers are checked before their bodies are read, and bodies parsed once."""
+        """A bare route, so that a caller is checked before its body is read."""
         is_upload = endpoint.takes in (wire.Upload, wire.Uploads)
 
         async def answer(request: Request) -> Response:

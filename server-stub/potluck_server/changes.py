@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from pydantic import Field
+
 from potluck.errors import InputError
 from potluck.seam import CorpusChange, Record
 
@@ -23,7 +25,7 @@ def is_safe_path(path: str) -> bool:
 
 
 class Change(Record):
-    files: dict[str, bytes] = {}
+    files: dict[str, bytes] = Field(default_factory=dict)
     units: tuple[dict[str, Any], ...] = ()
 
 

@@ -102,7 +102,8 @@ class Corpus:
         is_whole = isinstance(edits, _Whole)
         tree = Tree()
         if base and not is_whole:
-            tree = self._trees.pop(base, None) or self._get(base)
+            tree = self._get(base)
+            self._trees.pop(base, None)  # it is about to stop being that tree
         for text, edit in edits.items():
             name = text.encode()
             if isinstance(edit, bytes):
@@ -119,7 +120,7 @@ class Corpus:
 
     def _move_head(self, old: ObjectID | None, new: ObjectID) -> None:
         refs = self._repo.refs
-        branch = Path(os.fsdecode(refs.refpath(refs.follow(HEADREF)[0][-1])))
+        branch = Path(self._repo.commondir(), os.fsdecode(refs.follow(HEADREF)[0][-1]))
         _remove_stale_lock(branch)
         if not (refs.set_if_equals(HEADREF, old, new) if old else refs.add_if_new(HEADREF, new)):
             raise InfrastructureError("someone else committed to the corpus meanwhile")
@@ -177,7 +178,7 @@ def _remove_stale_lock(file: Path) -> None:
 
 def _write(path: str, data: bytes) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)
-    with open(descriptor, "wb") as file:
+    with os.fdopen(descriptor, "wb") as file:
         file.write(data)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from potluck.seam import Refusal, Status, Tier, WorkUnit
-from potluck_server import jobs, stored
+from potluck_server import accounts, jobs, stored
 from potluck_server.changes import is_safe_path
 from potluck_server.database import Tx
 from potluck_server.stored import UnitState
@@ -171,13 +171,14 @@ def write_spec(db: Tx, unit: WorkUnit) -> None:
     db.run(
         """UPDATE units SET plugin = :plugin, image = :image, tier = :tier, folded = :folded,
             difficulty = :difficulty, memory_mb = :memory_mb, cores = :cores, seats = :seats,
-            waiting = 0, edition = edition + 1, dirty = dirty + 1
+            trust = :trust, waiting = 0, edition = edition + 1, dirty = dirty + 1
         WHERE id = :id""",
         tier=unit.tier.value,
         folded=int(not unit.deps),
         difficulty=unit.difficulty,
         memory_mb=unit.needs.memory_mb,
         cores=unit.needs.cores,
+        trust=accounts.TRUST[unit.needs.trust],
         seats=db.policy.quorum if unit.tier is Tier.CONSENSUS else 1,
         **values,
     )

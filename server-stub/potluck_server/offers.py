@@ -13,6 +13,7 @@ _OFFERS = """
     SELECT id, number, rank, tier, tries, edition, standing FROM units u
     WHERE state = 'open' AND plugin = :plugin AND image = :image
         AND memory_mb <= :memory_mb AND cores <= :cores AND seasoned <= :seasoned
+        AND trust <= :trust
         AND (tries + holders = 0 OR NOT EXISTS (
             SELECT 1 FROM leases l WHERE l.unit = u.id AND (
                 (l.barred = 1 AND l.model = :model AND (l.volunteer = :me OR :anyone = 1))
@@ -40,6 +41,7 @@ def lease(db: Tx, volunteer: int, request: LeaseRequest) -> Leases:
         "model": request.model or "",
         "memory_mb": 10**7 if request.memory_mb is None else request.memory_mb,
         "cores": 10**4 if request.cores is None else request.cores,
+        "trust": accounts.trust_level(account),
         "seasoned": int(accounts.reputation(account) > 0),
     }
     # What someone else reports having tried with this model is offered once nothing else waits.
@@ -88,7 +90,7 @@ def _runnable(db: Tx, request: LeaseRequest) -> tuple[list[tuple[str, str]], lis
 
 def _first_open(db: Tx, plugin: str, image: str) -> Row:
     return db.one(
-        "SELECT memory_mb, cores, seasoned, tier FROM units"
+        "SELECT memory_mb, cores, trust, tier FROM units"
         " WHERE state = 'open' AND plugin = :plugin AND image = :image"
         " ORDER BY rank DESC, number LIMIT 1",
         plugin=plugin,
@@ -101,6 +103,8 @@ def _passed_over(db: Tx, plugin: str, image: str, wanted: dict[str, object]) -> 
         return None
     if unit.memory_mb > wanted["memory_mb"] or unit.cores > wanted["cores"]:
         return f"open {plugin} units need {unit.memory_mb} MB and {unit.cores:g} cores"
+    if unit.trust > wanted["trust"]:
+        return f"open {plugin} units are only for volunteers whom the operator vouches for"
     if unit.tier == Tier.CONSENSUS:
         return f"the open {plugin} units need answers from other, established volunteers"
     means = f"with {wanted['model']}" if wanted["model"] else "without a model"

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from potluck import __version__, wire
+from potluck.seam import Record
 from potluck_server.api import Endpoint
 
 _ERRORS = {
@@ -46,7 +47,10 @@ def _operation(endpoint: Endpoint) -> dict[str, Any]:
 
 
 def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
-    models = {wire.Problem, *(m for each in endpoints for m in (each.takes, each.gives) if m)}
+    models: set[type[Record]] = {
+        wire.Problem,
+        *(m for each in endpoints for m in (each.takes, each.gives) if m),
+    }
     _, schemas = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )

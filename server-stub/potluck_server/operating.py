@@ -84,6 +84,7 @@ def resume(db: Tx, ids: Sequence[str]) -> None:
             raise InputError(f"{unit_id} lacks its hidden part; `potluck server add` it again")
         stored.set_hold(db, unit_id, None)
         leases.forgive(db, unit_id)
+        intake.recount_deps(db, unit_id)
 
 
 def prioritise(db: Tx, ids: Sequence[str], priority: int) -> None:

@@ -62,10 +62,12 @@ def working(db: Tx) -> int:
     return int(db.value("SELECT COUNT(DISTINCT volunteer) FROM leases WHERE state = 'held'"))
 
 
-def find_units(db: Tx, text: str = "", state: str = "", after: int = 0, most: int = 50) -> list[Row]:
+def find_units(
+    db: Tx, text: str = "", state: str = "", after: int = 0, most: int = 50
+) -> list[Row]:
     pattern = "".join("!" + c if c in "!%_" else c for c in text.casefold().strip()[:200])
     return db.all(
-        """SELECT u.*, v.name AS solver, r.reason, r.outcome AS verdict FROM units u
+        """SELECT u.*, v.name AS solver, COALESCE(u.note, r.reason) AS reason FROM units u
         LEFT JOIN results r ON r.lease = u.standing LEFT JOIN volunteers v ON v.id = r.volunteer
         WHERE u.number > :after AND (:state = '' OR u.state = :state) AND (:text = '%%' OR EXISTS (
             SELECT 1 FROM specs s WHERE s.unit = u.id AND s.search LIKE :text ESCAPE '!'))

@@ -126,6 +126,6 @@ def refresh(db: Tx, unit_id: str) -> None:
     )
 
 
-def set_hold(db: Tx, unit_id: str, hold: str | None) -> None:
-    sql = "UPDATE units SET hold = :hold, dirty = dirty + 1 WHERE id = :id"
-    db.run(sql, id=unit_id, hold=hold)
+def set_hold(db: Tx, unit_id: str, hold: str | None, note: str | None = None) -> None:
+    sql = "UPDATE units SET hold = :hold, note = :note, dirty = dirty + 1 WHERE id = :id"
+    db.run(sql, id=unit_id, hold=hold, note=note)

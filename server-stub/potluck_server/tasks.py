@@ -118,12 +118,24 @@ def _fold_task(db: Tx, unit_id: str) -> Callable[[Plugins], Conclusion] | None:
         for dep in unit.deps
     ]
 
-    def conclude(db: Tx, unblocked: WorkUnit) -> None:
-        current = stored.unit_row(db, unit_id).edition == row.edition
-        if current and jobs.finish(db, Kind.FOLD, unit_id):
+    def conclude(db: Tx, unblocked: WorkUnit | InputError) -> None:
+        current = stored.unit_row(db, unit_id)
+        if current.edition != row.edition or not jobs.finish(db, Kind.FOLD, unit_id):
+            return
+        if isinstance(unblocked, WorkUnit):
             intake.fold(db, unblocked)
+        elif current.hold is None:
+            stored.set_hold(db, unit_id, "parked", str(unblocked))
 
-    return lambda plugins: partial(conclude, unblocked=unblock(plugins, unit, solved))
+    def perform(plugins: Plugins) -> Conclusion:
+        plugins.get(unit.plugin)  # that it is missing here is no fault of the unit's
+        try:
+            return partial(conclude, unblocked=unblock(plugins, unit, solved))
+        except InputError as error:
+            log.warning("parked", unit=unit_id, reason=str(error))
+            return partial(conclude, unblocked=error)
+
+    return perform
 
 
 def _audit_task(db: Tx, lease: str) -> Callable[[Plugins], Conclusion] | None:

@@ -102,7 +102,8 @@ def _receive(db: Tx, volunteer: int, upload: Upload) -> Receipt | Stored:
         return Receipt(standing=Standing.REFUSED, reason="this lease already has another upload")
     too_late = lease.unit_state in stored.FINISHED
     db.run(
-        """INSERT INTO results (lease, unit, volunteer, state, received, digest, candidate, evidence)
+        """INSERT INTO results
+            (lease, unit, volunteer, state, received, digest, candidate, evidence)
         VALUES (:lease, :unit, :me, 'queued', :now, :digest, :candidate, :evidence)""",
         lease=lease.id,
         unit=lease.unit,

@@ -32,9 +32,11 @@ ATTEMPT_COLUMNS = "lease volunteer model state tokens usd reason"
 
 
 def report_refusal(refusal: Refusal, as_json: bool) -> None:
+    status = "skipped" if refusal.skipped else "refused"
     if as_json:
-        print(json.dumps({"status": "refused", **vars(refusal)}), flush=True)
-    say(f"refused {refusal.source}: {refusal.reason}", error=True)
+        line = {"status": status, "source": refusal.source, "reason": refusal.reason}
+        print(json.dumps(line), flush=True)
+    say(f"{status} {refusal.source}: {refusal.reason}", error=True)
 
 
 def add(
@@ -61,7 +63,7 @@ def add(
                 if isinstance(item, WorkUnit):
                     admitted.append(item)
                 else:
-                    refused += 1
+                    refused += not item.skipped
                     report_refusal(item, as_json)
         if replace:
             done = coordinator.replace(admitted, priority)
@@ -112,6 +114,7 @@ def _inspect(db: Tx, unit_id: str) -> dict[str, Any]:
     return {
         "id": unit_id,
         "state": row.state,
+        "note": row.note,
         "priority": row.priority,
         "unit": intake.public(stored.work_unit(db, unit_id)).model_dump(mode="json"),
         "results": results,
@@ -119,7 +122,9 @@ def _inspect(db: Tx, unit_id: str) -> dict[str, Any]:
     }
 
 
-def show(unit_id: UnitArgument, as_json: JsonOption = False, database: DatabaseOption = None) -> None:
+def show(
+    unit_id: UnitArgument, as_json: JsonOption = False, database: DatabaseOption = None
+) -> None:
     """Show a unit, its results (those that wait for you too) and its attempts."""
     with open_database(database) as queue:
         found = queue.read(_inspect, unit_id)
@@ -129,6 +134,8 @@ def show(unit_id: UnitArgument, as_json: JsonOption = False, database: DatabaseO
     unit = found["unit"]
     say(f"{unit_id}: {found['state']} ({unit['plugin']}, {unit['tier']})")
     say(f"difficulty {unit['difficulty']}, priority {found['priority']}")
+    if found["note"]:
+        say(found["note"])
     if unit["deps"]:
         say(f"depends on {', '.join(unit['deps'])}")
     say(f"\n{unit['statement'] or json.dumps(unit['spec'], indent=1)}")
@@ -154,7 +161,9 @@ def attempts(
     print_rows([line.model_dump(mode="json") for line in lines], ATTEMPT_COLUMNS, as_json)
 
 
-def prioritise(ids: UnitsArgument, priority: PriorityOption = 1, database: DatabaseOption = None) -> None:
+def prioritise(
+    ids: UnitsArgument, priority: PriorityOption = 1, database: DatabaseOption = None
+) -> None:
     """Move units, and their sub-units, up or down the queue. Units start at 0."""
     with open_database(database) as queue:
         queue.write(operating.prioritise, ids, priority)
@@ -175,7 +184,9 @@ def resume(ids: UnitsArgument, database: DatabaseOption = None) -> None:
     say(f"{len(ids)} resumed")
 
 
-def approve(unit_id: UnitArgument, result: ResultOption = None, database: DatabaseOption = None) -> None:
+def approve(
+    unit_id: UnitArgument, result: ResultOption = None, database: DatabaseOption = None
+) -> None:
     """Merge a result that waits for you, or settle a CONSENSUS unit on one answer."""
     with open_database(database) as queue:
         queue.write(operating.approve, unit_id, result)

@@ -1,4 +1,4 @@
-"""The queue. Times are Unix seconds, and flags are integers, so that one SQL serves both engines."""
+"""The queue. Times are Unix seconds, and flags are integers, so one SQL serves both engines."""
 
 from typing import Any
 
@@ -46,6 +46,7 @@ def upgrade() -> None:
         _given("folded_name", unique=True),
         Column("token_hash", Text, unique=True),  # none once revoked
         _given("joined", Double),
+        _number("invited"),
         _number("trusted"),
         _number("good"),
         _number("bad"),
@@ -65,6 +66,7 @@ def upgrade() -> None:
         _number("difficulty"),
         _number("memory_mb"),
         _number("cores", kind=Double),
+        _number("trust"),  # 0: anyone may lease it; 1: the invited; 2: the trusted
         _number("depth"),
         _number("priority"),
         _number("edition"),  # raised whenever replays in flight would be out of date
@@ -79,6 +81,7 @@ def upgrade() -> None:
         _number("paid"),
         _number("dirty", 1),  # changes that the corpus lacks
         Column("hold", Text),  # withdrawn, retired, parked, disputed or incomplete
+        Column("note", Text),  # why it is held, where that is not plain
         Column("pending", Text),  # review or recheck
         Column("outcome", Text),
         Column("standing", Text),  # the lease whose result stands
