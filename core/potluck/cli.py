@@ -11,7 +11,7 @@ import typer.core
 import typer.main
 
 from potluck import __version__
-from potluck.errors import PotluckError
+from potluck.errors import InfrastructureError, PotluckError
 from potluck.text import printable
 
 # Here, and not in each command's docstring, so that `--help` imports none of them.
@@ -65,6 +65,10 @@ class _InstalledCommands(typer.core.TyperGroup):
         return [name for name in SUMMARIES if name in installed] + sorted(installed - {*SUMMARIES})
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if sys.platform != "linux" and cmd_name != "workunit":
+            raise InfrastructureError(
+                "sandboxes need Linux; on macOS and Windows, run Potluck with `docker run`"
+            )
         for entry in entry_points(group="potluck.commands", name=cmd_name):
             target = entry.load()
             if isinstance(target, typer.Typer):

@@ -148,6 +148,17 @@ class Refusal:
     """Whether it was left out as expected, so that nothing is wrong with the input."""
 
 
+@dataclass
+class Patch:
+    """Results put back into the operator's own files."""
+
+    files: dict[Path, str] = field(default_factory=dict)
+    """The new text of each changed file."""
+    filled: list[str] = field(default_factory=list)
+    """The ids of the units whose results are in it."""
+    left_out: list[Refusal] = field(default_factory=list)
+
+
 class Model(Protocol):
     def __call__(self, system: str, prompt: str) -> str:
         """Return the model's reply. Keep `system` the same between calls, so that it is cached."""
@@ -232,6 +243,12 @@ class Plugin(ABC):
         `results` gives the standing result of this unit, and of each that it assumes.
         """
         return {f"{unit.id}.txt": results(unit.id).candidate.text}
+
+    def patch(
+        self, path: Path, closed: Sequence[WorkUnit], results: Callable[[str], Attempt]
+    ) -> Patch:
+        """Put the results of the `closed` units that came from `path` into its files' text."""
+        return Patch()
 
     def admit(self, unit: WorkUnit) -> WorkUnit:
         """Check a unit that came from a record, and return it as it is to be stored.

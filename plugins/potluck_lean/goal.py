@@ -9,6 +9,8 @@ from pydantic import Field
 from potluck.records import validate
 from potluck.seam import Candidate, Record, UnitId, WorkUnit
 
+_HELPERS = "-- Helpers:\n"
+
 
 class Kind(StrEnum):
     """What a candidate claims."""
@@ -52,6 +54,8 @@ class Place(Span):
 
     file: str
     file_digest: str
+    shared_by: int
+    """How many goals the one `sorry` stands for."""
     use: str | None = None
     """For a step that was lifted into a theorem of its own: the tactics that cite that theorem."""
 
@@ -82,7 +86,9 @@ class Goal(GoalSource):
     @cached_property
     def namespace(self) -> str:
         """Holds a proof's own declarations, so that any two proofs can share an environment."""
-        return f"Potluck.U{hashlib.sha256(self.stored).hexdigest()[:16]}"
+        # In a project the name is enough, and lets evidence outlive edits to the file.
+        identity = repr((self.module, self.theorem, None if self.place else self.heading))
+        return f"Potluck.U{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
     def text(self, start: int | None = None, end: int | None = None) -> str:
         return self.source.encode()[start:end].decode()
@@ -104,17 +110,20 @@ class Goal(GoalSource):
     def solution(self, body: str, helpers: str = "") -> str:
         """The operator's own bytes, with `body` from `:=` on and `helpers` before the theorem."""
         if helpers := helpers.strip():
+            helpers = _HELPERS + helpers
             helpers = f"\n\n{helpers}" if self.context_end else f"{helpers}\n\n"
         return self.context + helpers + self.heading + body.rstrip() + self.text(self.theorem_end)
 
     def additions(self, solution: str) -> tuple[str, str] | None:
-        """The helpers and body of a solution, if the rest of it is the operator's own bytes."""
-        tail = self.text(self.theorem_end).rstrip()
-        if not (solution.startswith(self.context) and solution.rstrip().endswith(tail)):
-            return None
-        middle = solution.rstrip().removesuffix(tail)[len(self.context) :]
-        helpers, found, body = middle.rpartition(self.heading)
-        return (helpers.strip(), body.rstrip()) if found else None
+        """The helpers and body of a solution, even one for an earlier revision of the context."""
+        solution = solution.rstrip().removesuffix(self.text(self.theorem_end).rstrip())
+        before, found, body = solution.rpartition(self.text(self.theorem_start, self.body_start))
+        if before.startswith(self.context):
+            before = before.removeprefix(self.context).replace(_HELPERS, "", 1)
+        else:
+            before = before.partition(_HELPERS)[2]
+        gap = self.text(self.helpers_start, self.theorem_start)
+        return (before.removesuffix(gap).strip(), body.rstrip()) if found else None
 
     def with_lemma(self, lemma: str) -> "Goal":
         """The same goal, with `lemma` as the end of its context."""

@@ -11,6 +11,7 @@ from potluck.seam import (
     Context,
     CorpusChange,
     Outcome,
+    Patch,
     Plugin,
     Refusal,
     Verdict,
@@ -19,6 +20,9 @@ from potluck.seam import (
 from potluck_lean import files, splits
 from potluck_lean.checker import Checker, Reply
 from potluck_lean.goal import Goal, GoalSource, Kind
+from potluck_lean.project.intake import load_project
+from potluck_lean.project.lake import Project, is_project
+from potluck_lean.project.patch import patch_files, patch_project
 from potluck_lean.search import Search
 from potluck_lean.source import confirm, confirm_disproof
 from potluck_lean.strategy import Strategy
@@ -33,9 +37,11 @@ class LeanPlugin(Plugin):
         return Checker(self.sandboxes, unit.image or self.image)
 
     def recognises(self, path: Path) -> bool:
-        return bool(files.goal_files(path))
+        return is_project(path) or bool(files.goal_files(path))
 
     def load(self, path: Path) -> Iterable[WorkUnit | Refusal]:
+        if is_project(path):
+            return load_project(self.sandboxes, Project.at(path))
         return self._load_files(path) if self.recognises(path) else super().load(path)
 
     def _load_files(self, path: Path) -> Iterator[WorkUnit | Refusal]:
@@ -120,6 +126,12 @@ class LeanPlugin(Plugin):
         except (InputError, LimitError) as error:
             return CorpusChange({"not-confirmed.txt": f"Do not compile the source: {error}\n"})
         return CorpusChange({"solution.lean": confirmed.text})
+
+    def patch(
+        self, path: Path, closed: Sequence[WorkUnit], results: Callable[[str], Attempt]
+    ) -> Patch:
+        make = patch_project if is_project(path) else patch_files
+        return make(self.sandboxes, path, closed, results)
 
     def hand_back(self, unit: WorkUnit, results: Callable[[str], Attempt]) -> dict[str, str]:
         text = splits.join(unit, results)

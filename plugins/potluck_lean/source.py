@@ -24,7 +24,7 @@ def confirm(checker: Checker, goal: Goal, solution: str) -> Confirmed:
     """
     added = goal.additions(solution)
     if added is None:
-        raise InputError("it changes more of the file than the proof")
+        raise InputError("it does not have the theorem as the operator wrote it")
     helpers, body = added
     text = goal.solution(body, helpers)
     shift = len(goal.solution("", helpers).encode()) - len(goal.solution("").encode())

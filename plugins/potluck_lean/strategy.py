@@ -49,6 +49,6 @@ class Strategy:
 
     def splits(self) -> Iterator[Candidate]:
         """Splits of the outlines, those that got furthest first."""
-        for partial in sorted(self.partials[::-1], key=lambda p: -p.closed_holes):
+        for partial in sorted(self.partials, key=lambda p: p.closed_holes)[::-1]:
             if split := self.search.split(partial):
                 yield split

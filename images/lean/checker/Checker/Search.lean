@@ -8,6 +8,7 @@ namespace Checker.Search
 open Lean Elab Meta Compat
 
 private def lastRound : Nat := 9
+private def invariantRound : Nat := 1
 private def libraryRound : Nat := 3
 
 private def proveGoal (type : Expr) (deadline : Nat) (rounds := lastRound) : TermElabM (Option Script) := do
@@ -17,7 +18,8 @@ private def proveGoal (type : Expr) (deadline : Nat) (rounds := lastRound) : Ter
       if ← timeIsUp then break
       if budget == libraryRound then
         if let some proof ← proveFromLibrary root then return proof
-      if let some proof ← prove root budget then return proof
+      if budget == invariantRound then addInvariants root
+      if let some proof ← prove root budget then return ← shorten root proof
     return none
   withTheReader Core.Context ({ · with maxHeartbeats := 0 }) ((search deadline).run' {})
 

@@ -79,7 +79,7 @@ private def surveyCommand (input : Parser.InputContext) (before : Point) (contex
         let lifted ← Lift.hole before after hole name
         pure [("stored_end", toJson (← store before after lifted.statement)),
           ("theorem", toJson (displayName name)), ("context_end", toJson contextEnd),
-          ("lifted", toJson lifted.text), ("use", toJson lifted.use)]
+          ("command_start", toJson (startByte command)), ("lifted", toJson lifted.text), ("use", toJson lifted.use)]
       catch error => pure [("reason", toJson (toString error))]
     modify fun s => { s with
       indices := s.indices.insert hole.label s.holes.size

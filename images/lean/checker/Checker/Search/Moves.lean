@@ -1,4 +1,4 @@
-import Checker.Search.Tactic
+import Checker.Search.Library
 
 /-! What the search may do to a goal. Every choice follows from the goal's types and definitions. -/
 namespace Checker.Search
@@ -17,29 +17,32 @@ structure Move where
 private def closer (tactic : String) (cost effort : Nat) : Move :=
   { script := [tactic], cost, effort, closes := true }
 
-private def closers (words : Vocabulary) : MetaM (Array Move) := do
-  let all ← listed (words.plain ++ words.recursive)
+private def closers (words : Vocabulary) (terms : Array Expr) : MetaM (Array Move) := do
+  let all ← listed (words.plain ++ words.recursive) (grindHints terms)
+  let plain ← listed words.plain (grindHints terms)
+  let facts ← nonlinearFacts terms
   let fromMathlib := ["norm_num", "ring", "linarith", "positivity", "tauto"].map (closer · 1 3000) ++
     ["nlinarith", "aesop", "(field_simp; ring)"].map (closer · 2 15000)
   return #[closer "rfl" 0 100, closer "omega" 0 500, closer s!"grind{all}" 0 2500,
     closer "decide" 1 300, closer s!"grind{all}" 3 12000] ++ fromMathlib.toArray ++
-    (if all.isEmpty then #[] else #[closer "grind" 2 2500]) ++
+    (if words.recursive.isEmpty then #[] else #[closer s!"grind{plain}" 1 2500]) ++
+    (if facts.isEmpty then #[] else #[{ closer "" 1 3000 with script := facts ++ [s!"grind{all}"] }]) ++
     #[closer s!"grind (splits := 40) (gen := 12){all}" 5 30000]
 
-private def simplifications (words : Vocabulary) : MetaM (Array Move) := do
+private def simplifications (words : Vocabulary) (terms : Array Expr) : MetaM (Array Move) := do
   let plain ← listed words.plain
   let mut moves : Array Move := #[]
-  unless plain.isEmpty do moves := moves.push { script := [s!"simp only{plain} at *"], cost := 0 }
-  moves := moves.push { script := [s!"simp_all{plain}"], cost := if plain.isEmpty then 0 else 1 }
+  unless plain.isEmpty do
+    moves := moves.push { script := [s!"repeat simp only{plain} at *"], cost := 0 }
+  moves := moves.push { script := [s!"simp_all{← listed words.plain (grindHints terms)}"] }
+  if plain.isEmpty then
+    unless (restatements terms).isEmpty do
+      moves := moves.push { script := [s!"simp only{← listed #[] (restatements terms)} at *"], cost := 0 }
+    unless (bitwise terms).isEmpty do
+      moves := moves.push { script := [s!"simp_all{← listed #[] (bitwise terms)}"] }
   unless words.recursive.isEmpty do
     moves := moves.push { script := [s!"simp_all{← listed (words.plain ++ words.recursive)}"], effort := 600 }
   return moves.push { script := [s!"simp{plain}"], cost := 2 }
-
-private def subterms (terms : Array Expr) (wanted : Expr → Bool) : MetaM (Array Expr) := do
-  let collect : StateRefT (Array Expr) MetaM Unit := terms.forM <|
-    Expr.forEachWhere (fun e => !e.hasLooseBVars && wanted e) fun e =>
-      modify fun found => if found.contains e then found else found.push e
-  return (← collect.run #[]).2
 
 private def byRecursion (words : Vocabulary) (terms : Array Expr) : MetaM (Array Move) := do
   let mut moves : Array Move := #[]
@@ -70,26 +73,46 @@ private def byCases (terms : Array Expr) : MetaM (Array Move) := do
       moves := moves.push { script := [s!"cases {l.userName}"], cost := if type.name == ``String then 4 else 1 }
   return moves
 
-private def byHypotheses : MetaM (Array Move) := do
+/-- An `obtain` pattern that takes a statement apart down to its atoms. -/
+private partial def pattern (type : Expr) : String :=
+  if let some (_, .lam _ _ body _) := type.app2? ``Exists then s!"⟨_, {pattern body}⟩"
+  else if let some (a, b) := type.and? then s!"⟨{pattern a}, {pattern b}⟩" else "_"
+
+private def byHypotheses (target : Expr) : MetaM (Array Move) := do
   (← hypotheses).flatMapM fun h => do
     let type ← instantiateMVars h.type
     let env ← getEnv
     let splits := (type.find? fun e => e.isIte || e.isDIte || isMatcherAppCore env e).isSome
     return (if splits then #[{ script := [s!"split at {h.userName}"], cost := 2 }] else #[]) ++
-      if type.isAppOf ``Exists || type.isAppOf ``Or then #[{ script := [s!"cases {h.userName}"], cost := 2 }] else #[]
+      if type.isAppOf ``Or then #[{ script := [s!"cases {h.userName}"], cost := 2 }]
+      else if type.isAppOf ``Exists then #[{ script := [s!"obtain {pattern type} := {h.userName}"], cost := 0 }]
+      else if type.isForall && type.getForallBody.getAppFn == target.getAppFn &&
+        (toString h.userName).startsWith "ih" then #[{ script := [s!"apply {h.userName}"] }]
+      else #[]
+
+/-- The witness for an equation between a known term and a multiple of the unknown. -/
+private def quotient (property : Expr) : MetaM (Option String) := do
+  let some (_, a, b) := property.getLambdaBody.eq? | return none
+  let (known, multiple) := if a.hasLooseBVars then (b, a) else (a, b)
+  let some product := multiple.find? (·.isAppOfArity ``HMul.hMul 6) | return none
+  let some factor := [product.appFn!.appArg!, product.appArg!].find? (!·.hasLooseBVars) | return none
+  if known.hasLooseBVars then return none
+  return s!"{← argument known} / {← argument factor}"
 
 private def byShape (target : Expr) : MetaM (Array Move) := do
   let split : Move := { script := ["split"] }
   if target.isForall then return #[{ script := ["intros"], cost := 0 }]
   if target.isAppOf ``And then return #[{ script := ["and_intros"], cost := 0 }, split]
-  if target.isAppOf ``Iff then return #[{ script := ["constructor"] }, split]
+  if target.isAppOf ``Iff then return #[{ script := ["constructor"], cost := 0 }, split]
   if target.isAppOf ``Not || target.isAppOf ``Ne then return #[{ script := ["intro _"], cost := 2 }, split]
   if target.isAppOf ``Or then return #[split, { script := ["left"], cost := 2 }, { script := ["right"], cost := 2 }]
-  if let some (type, _) := target.app2? ``Exists then
+  if let some (type, property) := target.app2? ``Exists then
+    if ← isProp type then return #[{ script := ["refine ⟨by grind, ?_⟩"], cost := 0 }]
     let witnesses ← (← getLCtx).getFVars.filterM fun x => do
       pure !(← x.fvarId!.getDecl).isImplementationDetail <&&> isDefEq (← inferType x) type
-    let texts := (← witnesses.mapM oneLine) ++ #["0", "1"]
-    return #[split] ++ texts.map ({ script := [s!"refine ⟨{·}, ?_⟩"], cost := 2 })
+    let texts := (← quotient property).toArray ++ (← witnesses.reverse.mapM oneLine) ++ #["0", "1"]
+    return #[split] ++ texts.mapIdx fun rank text =>
+      { script := [s!"refine ⟨{text}, ?_⟩"], cost := if rank < 2 then 1 else 2 }
   return #[split] ++ if target.isEq then #[{ script := ["ext1"], cost := 2 }, { script := ["congr 1"], cost := 3 }] else #[]
 
 def movesFor (goal : MVarId) : MetaM (Array Move) := goal.withContext do
@@ -100,11 +123,11 @@ def movesFor (goal : MVarId) : MetaM (Array Move) := goal.withContext do
   let named ← withExposedNames do
     let exposed := (← getLCtx).decls.toList.filterMap fun l => l.bind fun l =>
       if (written.get! l.fvarId).userName == l.userName then none else some (toString l.userName)
-    let moves := (← byShape target) ++ (← byRecursion words terms) ++ (← byHypotheses) ++ (← byCases terms)
+    let moves := (← byShape target) ++ (← byRecursion words terms) ++ (← byHypotheses target) ++ (← byCases terms)
     return moves.map fun move =>
       let tokens := move.script.flatMap fun line => (line.map fun c => if isIdRest c then c else ' ').splitOn " "
       if exposed.any tokens.contains then { move with script := "expose_names" :: move.script } else move
-  let all := (← closers words) ++ (← simplifications words) ++ named
+  let all := (← closers words terms) ++ (← simplifications words terms) ++ named
   return (all.toList.mergeSort (·.cost ≤ ·.cost)).toArray
 
 end Checker.Search

@@ -19,7 +19,7 @@ def attempt (effort : Nat) (action : TermElabM α) : TermElabM (Option α) :=
 /-- The goals that `script` leaves. A tactic that the imports lack fails like any other. -/
 def runScript (goal : MVarId) (script : Script) (effort : Nat) : TermElabM (Option (List MVarId)) :=
   attempt effort <| Term.withoutErrToSorry do
-    let tactic ← ofExcept (Parser.runParserCategory (← getEnv) `tactic s!"({"; ".intercalate script})")
+    let tactic ← ofExcept (Parser.runParserCategory (← getEnv) `tactic s!"({"\n ".intercalate script})")
     Core.resetMessageLog
     let goals ← Tactic.run goal (Tactic.withoutRecover (Tactic.evalTactic tactic))
     -- Goals that share a metavariable could not be solved apart.
@@ -31,7 +31,12 @@ def runScript (goal : MVarId) (script : Script) (effort : Nat) : TermElabM (Opti
 
 def oneLine (e : Expr) : MetaM String :=
   withOptions (·.setBool `pp.deepTerms true) do
-    return ((← ppExpr e).pretty (width := 100000)).replace "⋯" "_"
+    let lines := ((← ppExpr e).pretty (width := 100000)).replace "⋯" "_" |>.splitOn "\n"
+    return " ".intercalate (lines.map (·.trimAscii.copy))
+
+def argument (e : Expr) : MetaM String := do
+  let text ← oneLine e
+  return if text.toList.any [' ', '-'].contains then s!"({text})" else text
 
 def hypotheses : MetaM (Array LocalDecl) := do
   (← getLCtx).decls.toArray.filterMap id |>.filterM fun l =>
@@ -64,9 +69,9 @@ def vocabularyOf (terms : Array Expr) : MetaM Vocabulary := do
   return found
 
 /-- ` [a, b]`, or nothing. -/
-def listed (names : Array Name) : MetaM String := do
+def listed (names : Array Name) (lemmas : List String := []) : MetaM String := do
   let shown ← names.toList.mapM (unresolveNameGlobalAvoidingLocals? ·)
-  let shown := shown.filterMap (·.map toString)
+  let shown := shown.filterMap (·.map toString) ++ lemmas
   return if shown.isEmpty then "" else s!" [{", ".intercalate shown}]"
 
 end Checker.Search

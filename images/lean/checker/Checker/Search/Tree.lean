@@ -1,3 +1,4 @@
+import Checker.Search.Invariant
 import Checker.Search.Moves
 
 /-!
@@ -81,6 +82,45 @@ partial def prove (index budget : Nat) (depth := 0) : SearchM (Option Script) :=
     update index ({ · with proof })
     return proof
   return none
+
+/-- Gives a goal one more move for each loop that it runs. -/
+def addInvariants (index : Nat) : SearchM Unit := do
+  let { goal, state, .. } ← node index
+  state.restore
+  let mut (goal, prelude) := (goal, [])
+  for stage in [0:4] do
+    let terms ← goal.withContext do (#[← goal.getType] ++ (← hypotheses).map (·.type)).mapM instantiateMVars
+    let plain := (← vocabularyOf terms).plain
+    let tactic := #["intros", s!"simp only{← listed plain} at *",
+      s!"simp only{← listed plain (restatements terms)} at *", "simp only [*, ↓reduceIte]"][stage]!
+    if let some [next] ← runScript goal [tactic] 3000 then (goal, prelude) := (next, prelude ++ [tactic])
+  let target ← instantiateMVars (← goal.getType)
+  let words ← vocabularyOf #[target]
+  let calls ← goal.withContext do
+    (← subterms #[target] (words.recursive.contains ·.getAppFn.constName)).filterM fun call =>
+      return !(← whnfR (← inferType call)).isForall
+  let deadline ← read
+  for call in calls.take 2 do
+    let now ← IO.monoMsNow
+    let some (some script) ← attempt 0 (byInvariant goal call words.plain (now + (deadline - now) / 2)) | continue
+    update index fun node => { node with
+      moves := #[{ script := prelude ++ script, cost := 0, effort := 10000 }] ++ node.moves
+      results := #[.untried] ++ node.results, failedBelow := 0 }
+
+/-- Drops each leading tactic that the rest of the proof does without. -/
+def shorten (index : Nat) (proof : Script) : SearchM Script := do
+  let { goal, state, .. } ← node index
+  let mut proof := proof
+  let mut position := 0
+  while position + 1 < proof.length && !proof[position]!.startsWith "·" && !(← timeIsUp) do
+    let line := proof[position]!
+    let once := if line.startsWith "repeat " then [proof.set position (line.drop 7).copy] else []
+    let shorter ← (proof.eraseIdx position :: once).findM? fun script => do
+      state.restore
+      return (← runScript goal script 8000) matches some []
+    if shorter.all (·.length == proof.length) then position := position + 1
+    proof := shorter.getD proof
+  return proof
 
 /-- Library search, which must first index the library, and so comes after the cheaper rounds. -/
 def proveFromLibrary (index : Nat) : SearchM (Option Script) := do
