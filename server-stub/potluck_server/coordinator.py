@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import structlog
+
 from potluck.errors import InfrastructureError
 from potluck.plugins import Plugins
 from potluck.seam import WorkUnit
@@ -13,6 +15,8 @@ from potluck_server import intake, jobs, leases, operating, reports, tasks
 from potluck_server.database import Database, Tx
 from potluck_server.merging import Merger
 from potluck_server.worker import Worker, complain
+
+log = structlog.get_logger()
 
 INTAKE_BATCH = 500
 MERGE_SECONDS = 1
@@ -149,7 +153,9 @@ class Coordinator:
         for name in sorted(set(self.database.read(lambda db: db.column(sql))) - self._pinned):
             self._pinned.add(name)
             digest = self.plugins.sandboxes.digest(self.plugins.get(name).image)
-            self.database.write(intake.pin, name, digest)
+            if self.database.write(intake.pin, name, digest):
+                advice = f"re-check the corpus with `potluck server pin {name}`"
+                log.warning("this version has a new image", plugin=name, advice=advice)
 
 
 def _finally(name: str, step: Callable[[], object]) -> None:

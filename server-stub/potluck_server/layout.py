@@ -1,12 +1,14 @@
 """The corpus's files. docs/operating.md describes them for other programs."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import Field
 
 from potluck.seam import Candidate, PluginName, Record, Verdict, WorkUnit
-from potluck.wire import Provenance
+from potluck.wire import Label, Lesson, Provenance
 from potluck_server.stored import ResultState
 
 VERSION = 1
@@ -50,6 +52,8 @@ class UnitFile(Versioned):
     priority: int = Field(ge=-MAX_PRIORITY, le=MAX_PRIORITY)
     added: float
     hold: Literal["withdrawn", "retired", "parked", "disputed", "incomplete"] | None
+    digest: str
+    """Of the unit as it was admitted. It shows a careless edit; `gate --since` shows any."""
     hidden_digest: str | None
     unit: WorkUnit
 
@@ -80,8 +84,14 @@ class AttemptLine(Versioned, Provenance):
     outcome: str | None
     reason: str
     replay_seconds: float | None
-    lessons: tuple[str, ...]
-    searches: tuple[str, ...]
+    lessons: tuple[Lesson, ...]
+    searches: tuple[Label, ...]
+
+
+def digest_of(unit: WorkUnit) -> str:
+    # Defaults are left out, so that a field added to units later changes no digest.
+    fields = unit.model_dump(mode="json", exclude={"status", "hidden"}, exclude_defaults=True)
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
 def shelf(number: int) -> str:

@@ -163,6 +163,7 @@ def folder(db: Tx, unit: Row) -> dict[str, bytes]:
         priority=unit.priority,
         added=unit.added,
         hold=unit.hold,
+        digest=layout.digest_of(admitted),
         hidden_digest=spec.hidden_digest,
         unit=admitted.model_copy(update={"hidden": {}, "status": status}),
     )

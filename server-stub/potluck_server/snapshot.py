@@ -106,6 +106,8 @@ def read_unit(folder: Path) -> StoredUnit:
     record = parse(layout.UnitFile, take(layout.UNIT), layout.UNIT)
     if (folder.parent.name, folder.name) != (layout.shelf(record.number), record.unit.id):
         raise InputError(f"{layout.UNIT} belongs in another folder")
+    if record.digest != layout.digest_of(record.unit):
+        raise InputError("its admitted statement was edited")
     if record.unit.hidden:
         raise InputError(f"{layout.UNIT} has a hidden part, which a corpus never holds")
     lines = files.pop(layout.ATTEMPTS, b"").splitlines()

@@ -35,6 +35,12 @@ def replay(plugins: Plugins, unit: WorkUnit, candidate: Candidate, evidence: byt
     verdict = plugins.replay(unit, candidate, evidence)
     if not verdict.accepted:
         return Replayed(verdict.model_copy(update={"evidence": b""}))
+    return assimilate(plugins, unit, candidate, evidence, verdict)
+
+
+def assimilate(
+    plugins: Plugins, unit: WorkUnit, candidate: Candidate, evidence: bytes, verdict: Verdict
+) -> Replayed:
     plugin = plugins.get(unit.plugin)
     whole = stored.with_evidence(verdict, evidence)
     change = confine(plugin.assimilate(intake.public(unit), candidate, whole))

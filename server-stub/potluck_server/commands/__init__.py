@@ -1,7 +1,7 @@
 """`potluck server`."""
 
 from potluck.cli import command_group
-from potluck_server.commands import project, serving, units, volunteers
+from potluck_server.commands import corpus, project, serving, units, volunteers
 
 app = command_group("Run a coordinator, and manage its units and volunteers.")
 
@@ -23,5 +23,7 @@ for command in (
     volunteers.revoke,
     project.status,
     project.settings,
+    corpus.pin,
+    corpus.rebuild,
 ):
     app.command()(command)

@@ -51,6 +51,7 @@ def run(
 ) -> None:
     """Serve units to volunteers, and the project's site."""
     from potluck_server.gatekeeper import Gatekeeper
+    from potluck_server.site.routes import Site
     from potluck_server.web import WebServer, listen
 
     configure_logs()
@@ -63,7 +64,7 @@ def run(
         coordinator.running(folder, replayers, push),
     ):
         gatekeeper = Gatekeeper(coordinator)
-        server = WebServer(coordinator, gatekeeper)
+        server = WebServer(coordinator, gatekeeper, Site(coordinator, gatekeeper).routes())
         _stop_signal()  # uvicorn stops on these signals, then raises them again
         log.info("serving", url=f"http://{host}:{listener.getsockname()[1]}", corpus=str(folder))
         server.run([listener])

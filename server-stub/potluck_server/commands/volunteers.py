@@ -30,6 +30,7 @@ def invite(
             return accounts.invite(db, name, trusted)
         volunteer = accounts.named(db, name or "")
         accounts.set_token(db, volunteer.id, token := accounts.new_token())
+        db.run("UPDATE volunteers SET invited = 1 WHERE id = :id", id=volunteer.id)
         if trusted:
             operating.trust(db, volunteer.name, True)
         return token
