@@ -28,7 +28,9 @@ class Elaborator:
             "milliseconds": SECONDS * 1000,
             "megabytes": 1024,
         }
-        parts = [text.encode() for text in (json.dumps(request), context, proposition)]
+        parts = [
+            text.encode(errors="replace") for text in (json.dumps(request), context, proposition)
+        ]
 
         def ask(header: str) -> dict[str, Any]:
             program = Program(image, ("potluck-lean", "elaborate", header), LIMITS)

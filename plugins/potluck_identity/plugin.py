@@ -10,7 +10,7 @@ from potluck_identity.search import search
 
 SYSTEM = """\
 You rewrite polynomials over the rationals. Reply with one expression in a code block, using only \
-whole numbers, the given variables, parentheses and + - * / ^."""
+whole numbers, the given variables, parentheses and + - * / ^. Write x*y, never xy."""
 
 
 class IdentityPlugin(Plugin):

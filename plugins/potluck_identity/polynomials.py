@@ -20,7 +20,12 @@ MAX_PRODUCTS = 2_000_000
 """Counted, not timed, so that every machine gives the same verdict."""
 
 NAME = r"[^\W\d]\w*"
-_SPELLINGS = str.maketrans({"−": "-", "·": "*", "×": "*", "²": "^2", "³": "^3"})
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+_SPELLINGS = str.maketrans("−–·×" + _RAISED, "--**0123456789")
+
+
+def _plain(text: str) -> str:
+    return re.sub(f"[{_RAISED}]+", r"^\g<0> ", text).translate(_SPELLINGS).replace("**", "^")
 
 
 def add_into(total: Polynomial, terms: Polynomial, scale: int | Fraction = 1) -> None:
@@ -44,9 +49,12 @@ def is_constant(terms: Polynomial) -> bool:
 
 
 def variables_of(text: str) -> list[str]:
-    names = sorted(set(re.findall(NAME, text.translate(_SPELLINGS))))
+    names = sorted(set(re.findall(NAME, _plain(text))))
     if len(names) > MAX_VARIABLES:
         raise ValueError(f"it has more than {MAX_VARIABLES} variables")
+    for name in names:
+        if 1 < len(name) < 5 and name.isalpha() and not {*name}.isdisjoint(names):
+            raise ValueError(f"{name} would be one variable; write {'*'.join(name)}, or rename it")
     return names
 
 
@@ -89,8 +97,7 @@ class Reader:
     def __init__(self, text: str, variables: list[str]) -> None:
         if len(text) > MAX_CHARACTERS:
             raise ValueError(f"it is longer than {MAX_CHARACTERS:,} characters")
-        plain = text.translate(_SPELLINGS).replace("**", "^")
-        self._tokens = ["", *reversed(re.findall(rf"[0-9]+|{NAME}|\S", plain))]
+        self._tokens = ["", *reversed(re.findall(rf"[0-9]+|{NAME}|\S", _plain(text)))]
         self._one = (0,) * len(variables)
         self._variables = {x: tuple(int(x == y) for y in variables) for x in variables}
         self._products = 0

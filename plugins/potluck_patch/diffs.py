@@ -12,15 +12,17 @@ Changes = dict[str, str | None]
 
 NO_FILE = "/dev/null"
 _NO_NEWLINE = "\\ No newline at end of file\n"
-_HUNK = re.compile(r"@@ -([0-9]{1,9})(?:,([0-9]{1,9}))? \+[0-9]{1,9}(?:,([0-9]{1,9}))? @@.*\n")
+_HUNK = re.compile(r"@@ -([0-9]{1,9})(?:,([0-9]{1,9}))? \+([0-9]{1,9})(?:,([0-9]{1,9}))? @@.*\n")
 _HEADER = re.compile(r"--- (?:/dev/null|a/([^\t\n]+))\t?\n\+\+\+ (?:/dev/null|b/([^\t\n]+))\t?\n")
 
 
 @dataclass(frozen=True)
 class Hunk:
     start: int
+    new_start: int
     old: list[str]
     new: list[str]
+    ends_in_context: bool
 
 
 @dataclass(frozen=True)
@@ -68,22 +70,32 @@ def parse(diff: str) -> dict[str, FileDiff]:
 
 
 def _hunk(path: str, *numbers: int, rest: list[str]) -> Hunk:
-    first, old_count, new_count = numbers
-    hunk = Hunk(first - 1 if old_count else first, [], [])
-    while len(hunk.old) < old_count or len(hunk.new) < new_count:
+    first, old_count, new_first, new_count = numbers
+    old: list[str] = []
+    new: list[str] = []
+    mark = ""
+    while len(old) < old_count or len(new) < new_count:
         if not rest[-1].startswith((" ", "-", "+")) or not rest[-1].endswith("\n"):
             break
         mark, line = rest[-1][0], rest.pop()[1:]
-        if rest[-1] == _NO_NEWLINE:
+        if rest[-1] == _NO_NEWLINE and line != "\n":
             rest.pop()
             line = line[:-1]
         if mark != "+":
-            hunk.old.append(line)
+            old.append(line)
         if mark != "-":
-            hunk.new.append(line)
-    if (len(hunk.old), len(hunk.new)) != (old_count, new_count):
+            new.append(line)
+    if (len(old), len(new)) != (old_count, new_count):
         raise InputError(f"{path}: the hunk at line {first} is not as long as its `@@` line says")
-    return hunk
+    if old == new:
+        raise InputError(f"{path}: the hunk at line {first} changes nothing")
+    return Hunk(first - bool(old), new_first - bool(new), old, new, mark == " ")
+
+
+def _git_would_agree(hunk: Hunk, old_length: int, new_start: int) -> bool:
+    """Git seeks a hunk at its new line number, or at the end if no context follows it."""
+    is_anchored = hunk.ends_in_context or hunk.start + len(hunk.old) == old_length
+    return is_anchored and hunk.new_start == new_start and bool(hunk.old or not old_length)
 
 
 def apply(files: Mapping[str, str | None], diff: str, may_move: bool = False) -> Changes:
@@ -101,7 +113,12 @@ def apply(files: Mapping[str, str | None], diff: str, may_move: bool = False) ->
                 fits = [at for at in range(done, len(old)) if old[at : at + size] == hunk.old]
             if len(fits) != 1 or not done <= fits[0] <= len(old):
                 raise InputError(f"{path}: the hunk at line {hunk.start + 1} does not match")
-            new += old[done : fits[0]] + hunk.new
+            new += old[done : fits[0]]
+            if not (may_move or _git_would_agree(hunk, len(old), len(new))):
+                raise InputError(
+                    f"{path}: the hunk at line {hunk.start + 1} lacks context, or is misnumbered"
+                )
+            new += hunk.new
             done = fits[0] + size
         new += old[done:]
         # Or else two lines that are shown apart would be run as one.

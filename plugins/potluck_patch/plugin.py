@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from potluck import workunit
 from potluck.errors import InputError
@@ -20,7 +21,7 @@ from potluck.seam import (
     WorkUnit,
 )
 from potluck.workunit import DocumentError, WorkContract
-from potluck_patch import diffs, prompts, repository, scope, terms
+from potluck_patch import prompts, repository, scope, terms
 from potluck_patch.search import search
 from potluck_patch.task import Task, changed
 from potluck_patch.validators import Validators
@@ -35,7 +36,7 @@ class PatchPlugin(Plugin):
     examples = Path(__file__).parent / "example_repository"
 
     def _validators(self, unit: WorkUnit, task: Task) -> Validators:
-        return Validators(self.sandboxes, task, unit.image or self.image)
+        return Validators(self.sandboxes, task, unit.image or self.image, unit.needs.memory_mb)
 
     def recognises(self, path: Path) -> bool:
         return any(map(repository.is_document, files_under(path, (".json",))))
@@ -45,20 +46,20 @@ class PatchPlugin(Plugin):
             yield from super().load(path)
             return
         root = repository.root_for(path)
-        paths = repository.listing(root)
         for file in filter(repository.is_document, files_under(path, (".json",))):
             try:
-                yield self._read(file, root, paths)
+                document = workunit.read_json(file)
+                if isinstance(document, list) or {"spec", "units"} & {*document}:
+                    yield from super().load(file)  # records that hold contracts
+                else:
+                    yield self._read(document, root)
             except InputError as error:
                 yield Refusal(str(file), str(error).removeprefix(f"{file}: "))
 
-    def _read(self, file: Path, root: Path, paths: list[str]) -> WorkUnit | Refusal:
-        document = workunit.read_json(file)
-        if isinstance(document, dict) and "spec" in document:
-            return self.take(str(file), document)
+    def _read(self, document: dict[str, Any], root: Path) -> WorkUnit:
         document = workunit.unwrap(document) if workunit.is_envelope(document) else document
         contract = _runnable(document)
-        task = Task(contract=document, **repository.workspace(contract, root, paths))
+        task = Task(contract=document, **repository.workspace(contract, root))
         tests = repository.hidden_tests(contract, root)
         unit = WorkUnit(
             id=terms.unit_id(contract.id),
@@ -148,20 +149,18 @@ class PatchPlugin(Plugin):
 
     def assimilate(self, unit: WorkUnit, candidate: Candidate, verdict: Verdict) -> CorpusChange:
         task = Task.of(unit)
-        # Made again from the files that were tested, so that `git apply` gives exactly those.
-        patch = diffs.make(task.files, task.changes(candidate.text))
         summary = {
             "version": 1,
             "work_unit_id": task.terms.id,
             "work_unit_digest": workunit.digest(task.contract),
-            "patch_digest": f"sha256:{hashlib.sha256(patch.encode()).hexdigest()}",
+            "patch_digest": f"sha256:{hashlib.sha256(candidate.text.encode()).hexdigest()}",
             "apply_after": [name for name, _ in task.inherited],
             "result": "validators passed",
             "left_to_the_operator": terms.left_to_the_operator(task.terms),
         }
         return CorpusChange(
             {
-                "change.patch": patch,
+                "change.patch": candidate.text,
                 "validators.log": verdict.evidence,
                 "summary.json": json.dumps(summary, indent=2) + "\n",
             }

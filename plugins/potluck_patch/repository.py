@@ -35,8 +35,8 @@ def root_for(added: Path) -> Path:
     return Path(chosen)
 
 
-def listing(root: Path) -> list[str]:
-    """The files that may be shared: no links, no dotfiles, and nothing that git ignores."""
+def listing(root: Path, patterns: list[str]) -> list[str]:
+    """The matching files that may be shared: no links, dotfiles, or files that git ignores."""
     from dulwich.ignore import IgnoreFilterManager
 
     ignores = IgnoreFilterManager(str(root), [], ignorecase=False)
@@ -46,6 +46,8 @@ def listing(root: Path) -> list[str]:
             path = prefix + entry.name
             if not scope.is_plain(path) or entry.name == "__pycache__":
                 continue
+            if not scope.matches(path, patterns, or_inside=entry.is_dir()):
+                continue
             if entry.is_dir(follow_symlinks=False) and not ignores.is_ignored(path + "/"):
                 yield from walk(path + "/")
             elif entry.is_file(follow_symlinks=False) and not ignores.is_ignored(path):
@@ -54,7 +56,7 @@ def listing(root: Path) -> list[str]:
     return list(walk(""))
 
 
-def workspace(contract: WorkContract, root: Path, paths: list[str]) -> dict[str, Any]:
+def workspace(contract: WorkContract, root: Path) -> dict[str, Any]:
     """The files that the contract names, byte for byte, so that a diff applies to the real ones."""
     named = [each.locator for each in contract.inputs if each.type != "text"]
     named += contract.constraints.allowed_paths
@@ -62,15 +64,14 @@ def workspace(contract: WorkContract, root: Path, paths: list[str]) -> dict[str,
     files: dict[str, str] = {}
     binaries: dict[str, bytes] = {}
     size = 0
-    for path in paths:
-        if scope.matches(path, named):
-            data = read_bytes(root / path, MAX_WORKSPACE_BYTES)
-            if (size := size + len(data)) > MAX_WORKSPACE_BYTES:
-                raise InputError(f"its files come to more than {MAX_WORKSPACE_BYTES >> 20} MB")
-            try:
-                files[path] = data.decode()
-            except UnicodeDecodeError:
-                binaries[path] = data
+    for path in listing(root, named):
+        data = read_bytes(root / path, MAX_WORKSPACE_BYTES)
+        if (size := size + len(data)) > MAX_WORKSPACE_BYTES:
+            raise InputError(f"its files come to more than {MAX_WORKSPACE_BYTES >> 20} MB")
+        try:
+            files[path] = data.decode()
+        except UnicodeDecodeError:
+            binaries[path] = data
     return {"files": files, "binaries": binaries}
 
 
@@ -78,7 +79,9 @@ def hidden_tests(contract: WorkContract, root: Path) -> dict[str, str]:
     folder = root / HIDDEN_TESTS / unit_id(contract.id)
     if not folder.is_dir():
         return {}
-    tests = {path: read_text(folder / path, MAX_WORKSPACE_BYTES) for path in listing(folder)}
+    tests = {
+        path: read_text(folder / path, MAX_WORKSPACE_BYTES) for path in listing(folder, ["**"])
+    }
     if not any(scope.matches(path, ["**/test_*.py", "**/*_test.py"]) for path in tests):
         raise InputError(f"{folder} holds no file named test_*.py")
     return tests

@@ -9,12 +9,17 @@ from potluck.workunit import WorkContract
 MAX_PATH_BYTES = 240
 
 
-def matches(path: str, patterns: Iterable[str]) -> bool:
-    """A pattern names a file or a folder. `*` stays within one name, and `**` crosses folders."""
+def matches(path: str, patterns: Iterable[str], or_inside: bool = False) -> bool:
+    """A pattern names a file or a folder. `*` stays within one name, and `**` crosses folders.
+
+    With `or_inside`, a folder also matches when something in it could.
+    """
     names = path.split("/")
     for pattern in filter(None, patterns):
         reached = {0}
         for part in PurePosixPath(pattern.lstrip("/")).parts:
+            if or_inside and len(names) in reached:
+                break
             if part == "**":
                 reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
             else:

@@ -43,8 +43,7 @@ class Task(Record):
         for path in diffs.parse(diff):
             if objection := scope.objection(self.terms, path):
                 raise InputError(objection)
-        applied = diffs.apply(self.files, diff)
-        changes = {path: text for path, text in applied.items() if text != self.files.get(path)}
+        changes = diffs.apply(self.files, diff)
         if not changes:
             raise InputError("the change is empty")
         paths = [*changed(self.files, changes), *self.binaries]
@@ -75,7 +74,7 @@ class Task(Record):
         originals: diffs.Changes = {}
         for task, diff in earlier:
             changes = task.changes(diff)
-            steps |= {**dict(task.inherited), task.terms.id: diffs.make(task.files, changes)}
+            steps |= {**dict(task.inherited), task.terms.id: diff}
             originals = (
                 {path: task.files.get(path) for path in changes} | task.originals | originals
             )

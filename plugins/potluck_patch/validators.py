@@ -32,6 +32,7 @@ class Validators:
     sandboxes: Sandboxes
     task: Task
     image: str
+    memory_mb: int
     seconds: float = MAX_SECONDS
 
     @property
@@ -39,8 +40,8 @@ class Validators:
         contract, usual = self.task.terms, Limits()
         resources = contract.requirements.resources
         limits = Limits(
-            memory_mb=max(usual.memory_mb, terms.needs(contract).memory_mb),
-            tmp_mb=max(usual.tmp_mb, int(resources.disk_mb_min)),
+            memory_mb=max(usual.memory_mb, self.memory_mb),
+            tmp_mb=max(usual.tmp_mb, min(int(resources.disk_mb_min), self.memory_mb)),
         )
         seconds = min(contract.budget.wall_seconds or DEFAULT_SECONDS, self.seconds)
         return Python(self.sandboxes, seconds, limits, self.image)

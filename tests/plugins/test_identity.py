@@ -22,6 +22,7 @@ SQUARES = {"polynomial": "2x^2 + 2y^2", "form": "squares", "count": 2}
         (FACTOR, "(x/2 - 1/2) * (2x + 2)"),
         ({"polynomial": "x³ + 3x² + 3x + 1", "count": 3}, "(x + 1)**3"),
         (SQUARES, "(x + y)^2 + (x - y)^2"),
+        ({"polynomial": "x¹⁰y² – 1"}, "(x^5*y - 1)(x^5*y + 1)"),
         (SQUARES, "2 (x^2 + y^2)"),
         (SQUARES, "1/2 * (2x)^2 + 2y^2"),
     ],
@@ -89,6 +90,7 @@ def test_every_example_is_solved_with_no_key(sandboxes):
     ("spec", "reason"),
     [
         ({}, "spec.polynomial: must be text"),
+        ({"polynomial": "x^2 - 2xy + y^2"}, "write x*y"),
         ({"polynomial": "x +"}, "found the end"),
         ({"polynomial": "x - x + 6"}, "a constant"),
         ({"polynomial": "x^2", "form": "cubes"}, "spec.form"),

@@ -198,3 +198,32 @@ def test_approved_patches_merge_into_a_dependent_unless_they_conflict(add, plugi
     assert unit("both", top, bottom).spec["files"]["spans.py"] == "".join(merged)
     with pytest.raises(InputError, match="rival conflicts"):
         unit("torn", top, solved("rival", lines[0], "c = 3\n", base))
+
+
+def test_records_that_hold_contracts_are_admitted_like_any_others(add):
+    unit = add(contract())
+    assert add([unit.model_dump(mode="json", include={"id", "spec", "hidden"})]) == unit
+
+
+def test_the_repository_and_more_files_for_validators_can_be_named(
+    plugins, repository, tmp_path, monkeypatch
+):
+    (repository / "tests/table.bin").write_bytes(b"\xff\x00")
+    reads_it = ["python", "-c", "assert open('tests/table.bin', 'rb').read() == b'\\xff\\0'"]
+    (file := tmp_path / "sent.json").write_text(
+        json.dumps(contract(edits={"validators/0/command": reads_it}))
+    )
+    assert "POTLUCK_PATCH_ROOT" in next(plugins.load(file)).reason
+    monkeypatch.setenv("POTLUCK_PATCH_ROOT", str(repository))
+    monkeypatch.setenv("POTLUCK_PATCH_WORKSPACE", "diary.py, tests/*.bin")
+    (unit,) = plugins.load(file)
+    assert plugins.verify(unit, change(unit, {"spans.py": SPANS})).accepted
+
+
+@pytest.mark.parametrize(
+    ("asked", "trust"), [("untrusted", "anyone"), ("identified", "invited"), ("trusted", "trusted")]
+)
+def test_trust_and_a_ban_on_retries_reach_the_engine(add, asked, trust):
+    edits = {"security/minimum_worker_trust": asked, "failure_semantics/retryable": False}
+    needs = add(contract(edits=edits)).needs
+    assert (needs.trust, needs.max_attempts) == (trust, 1)

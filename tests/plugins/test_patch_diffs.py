@@ -29,7 +29,11 @@ def test_a_diff_gives_the_same_files_here_as_under_git(tmp_path_factory, before,
 
 
 HEADER = "--- a/x\n+++ b/x\n"
-HUNK = "@@ -1 +1 @@\n-a\n+b\n"
+HUNK = "@@ -1,2 +1,2 @@\n-a\n+b\n z\n"
+
+
+def test_the_diff_that_the_next_test_spoils_is_sound():
+    assert diffs.apply({"x": "a\nz\n"}, HEADER + HUNK) == {"x": "b\nz\n"}
 
 
 @pytest.mark.parametrize(
@@ -44,7 +48,9 @@ HUNK = "@@ -1 +1 @@\n-a\n+b\n"
         HEADER + "@@ -1,2 +1 @@\n-a\n+b\n",
         HEADER + "@@ -2 +2 @@\n-a\n+b\n",
         HEADER + "@@ -9,0 +9 @@\n+b\n",
-        HEADER + "@@ -1 +1 @@\n-a\n+# \n\\ No newline at end of file\n",
+        HEADER + "@@ -1,2 +1,2 @@\n-a\n+# \n\\ No newline at end of file\n z\n",
+        HEADER + "@@ -1 +1 @@\n-a\n+b\n",
+        HEADER + HUNK.replace("+1,2", "+2,2"),
         "--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+b\n",
         "--- a/x\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n",
     ],
