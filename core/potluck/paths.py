@@ -5,6 +5,9 @@ from pathlib import Path
 
 import platformdirs
 
+SYSTEM_HOME = Path("/var/lib/potluck")
+"""In the container, and for a service that root installed."""
+
 
 def _chosen(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().absolute()

@@ -1,19 +1,62 @@
 """`potluck run`."""
 
+import signal
+import sys
+from contextlib import closing
+from functools import partial
 from typing import Annotated
 
+import structlog
 import typer
 
-from potluck import paths
+from potluck import __version__, paths
 from potluck.cli import SandboxOption
 from potluck.logs import configure_logs
-from potluck.plugins import Plugins
-from potluck.sandbox import Sandboxes
+from potluck.sandbox import engine
+from potluck.sandbox.choose import backends_to_try
+from potluck_client import control
 from potluck_client.coordinator import CoordinatorClient
-from potluck_client.daemon import Daemon
-from potluck_client.keys import require_token
+from potluck_client.daemon import Daemon, Plan
+from potluck_client.loop import in_background
 from potluck_client.outbox import Outbox
-from potluck_client.settings import load_settings
+from potluck_client.resident import Configuration, Resident, load_configuration, lower_priority
+from potluck_client.starting import obey_signals
+from potluck_client.workshop import Workshop
+
+EXIT_SECONDS = 4.7
+
+
+def _volunteer(
+    configuration: Configuration, server: str | None, sandbox: str | None, plan: Plan
+) -> Configuration | None:
+    """Returns new settings if they name another project or engine."""
+    settings, home = configuration.settings, paths.state_dir()
+    assert settings.server, "there is a token for it"
+    lower_priority(settings.nice)
+    engine.preferred_host = settings.docker_host
+    workshop = Workshop(sandbox)
+    for name in settings.plugins:
+        workshop.plugins.get(name)
+    with (
+        control.own_home(home) as listener,
+        closing(Outbox(home / "outbox.db", settings.server)) as outbox,
+    ):
+        coordinator = CoordinatorClient(settings.server, configuration.token)
+        daemon = Daemon(settings, configuration.models, workshop, coordinator, outbox, plan)
+        resident = Resident(daemon, home, configuration, partial(load_configuration, server))
+        obey_signals(daemon, EXIT_SECONDS)
+        if not sys.stderr.isatty():
+            signal.signal(signal.SIGHUP, lambda *_: daemon.loop.post(resident.reload))
+        in_background(partial(control.serve, listener, resident.answer))
+        structlog.get_logger().info(
+            f"Potluck {__version__} started",
+            server=settings.server,
+            model=configuration.models.label or "none",
+            cores=settings.working_cores,
+            slots=settings.working_slots,
+        )
+        resident.run()
+    return resident.moved
 
 
 def run(
@@ -22,19 +65,12 @@ def run(
     exit_when_idle: Annotated[
         bool, typer.Option("--exit-when-idle", help="Stop when there is no work.")
     ] = False,
+    json_logs: Annotated[bool, typer.Option("--json-logs", help="Log as JSON Lines.")] = False,
     sandbox: SandboxOption = None,
 ) -> None:
     """Volunteer: lease units, solve them and upload the results."""
-    settings = load_settings(server=server)
-    token = require_token(settings)
-    assert settings.server
-    configure_logs()
-    with Sandboxes(sandbox) as sandboxes:
-        plugins = Plugins(sandboxes)
-        Daemon(
-            settings,
-            plugins,
-            [plugin.name for plugin in plugins.working()],
-            CoordinatorClient(settings.server, token),
-            Outbox(paths.state_dir() / "outbox.db"),
-        ).run(max_units, exit_when_idle)
+    configure_logs(as_json=json_logs)
+    backends_to_try(sandbox)
+    configuration: Configuration | None = load_configuration(server)
+    while configuration:
+        configuration = _volunteer(configuration, server, sandbox, Plan(max_units, exit_when_idle))

@@ -1,0 +1,3 @@
+apt_install mmdebstrap
+export POTLUCK_TEST_BASE_IMAGE=potluck-test-base
+tests/support/base_image.sh "$POTLUCK_TEST_BASE_IMAGE"
