@@ -76,7 +76,7 @@ class Daemon:
         self.model_trouble: str | None = None
         self.judged: dict[str, UnitModel] = {}
         """In `solve`, whose replies stay stored until it has written its results."""
-        self.finishing = self.stopping = False
+        self.finishing = self.stopping = self.was_signalled = False
         self.on_delivered: Callable[[Parcel, Receipt | None], None] = lambda *_: None
         self._cores = Cores(lambda: self.settings.working_cores, self.loop.post)
         self._to_resume = [Job(lease) for lease in outbox.held()]

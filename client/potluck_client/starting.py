@@ -28,11 +28,11 @@ def obey_signals(daemon: Daemon, exit_seconds: float = 0) -> None:
     def stop(number: int, frame: FrameType | None) -> None:
         if not daemon.stopping:
             signal.setitimer(signal.ITIMER_REAL, exit_seconds)
-        daemon.stopping = True
+        daemon.stopping = daemon.was_signalled = True
         daemon.loop.post()
 
     def drain(number: int, frame: FrameType | None) -> None:
-        daemon.finishing = True
+        daemon.finishing = daemon.was_signalled = True
         signal.signal(signal.SIGINT, stop)
         notice = "Finishing the units in hand. Press Ctrl-C again to stop now."
         daemon.loop.post(lambda: say(notice, error=True))

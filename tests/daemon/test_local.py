@@ -129,3 +129,12 @@ def test_a_terminal_shows_what_each_unit_is_doing(potluck, given, model, monkeyp
         terminal.expect("hard0.*waiting for the model")
         model.gate.set()
         terminal.expect("1 of 1 solved")
+
+
+def test_a_dry_run_changes_nothing_and_apply_fills_the_file_in(potluck, tmp_path):
+    goal = tmp_path / "goal.lean"
+    goal.write_text(source := "theorem t (a : Nat) : a < a + 1 := by\n  sorry\n")
+    assert "goal: theorem t" in potluck("solve", goal, "--dry-run", "--apply").stdout
+    assert goal.read_text() == source
+    assert "Filled in 1 of 1" in potluck("solve", goal, "--apply").stdout
+    assert goal.read_text().startswith("theorem t") and "sorry" not in goal.read_text()
