@@ -15,6 +15,10 @@ class Caps:
     paced: bool = True
 
     @property
+    def by_setting(self) -> dict[str, int]:
+        return {"monthly_usd": self.monthly, "daily_usd": self.daily, "unit_usd": self.unit}
+
+    @property
     def largest_call(self) -> int:
         return min(self.daily, self.monthly, self.unit)
 
@@ -57,17 +61,20 @@ def next_chance(caps: Caps, spent: Spent, day: date, need: int) -> date:
     return later
 
 
+def too_small(caps: Caps, need: int) -> list[str]:
+    """The settings under which no amount of waiting would pay for an attempt."""
+    return [setting for setting, cap in caps.by_setting.items() if need > cap]
+
+
 def why_never(caps: Caps, need: int, model: str) -> str | None:
-    """Why no amount of waiting would pay for an attempt."""
-    named = {"daily_usd": caps.daily, "monthly_usd": caps.monthly, "unit_usd": caps.unit}
-    for setting, cap in named.items():
-        if need > cap:
-            return (
-                f"one attempt with {model} can cost {show_dollars(need)}, which cannot fit the cap "
-                f"{setting} of {show_dollars(cap)}; raise it, lower max_output_tokens or choose "
-                "a cheaper model"
-            )
-    return None
+    if not (settings := too_small(caps, need)):
+        return None
+    lowest = min(settings, key=caps.by_setting.__getitem__)
+    cap = show_dollars(caps.by_setting[lowest])
+    return (
+        f"one attempt with {model} can cost {show_dollars(need)}, which cannot fit the cap "
+        f"{lowest} of {cap}; raise it, lower max_output_tokens or choose a cheaper model"
+    )
 
 
 def why_not_now(caps: Caps, spent: Spent, day: date, need: int) -> str | None:

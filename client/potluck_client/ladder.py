@@ -11,7 +11,7 @@ from potluck_client.endpoints import host_of, is_local
 from potluck_client.fitting import Limits
 from potluck_client.keys import find_key
 from potluck_client.model_settings import Rung
-from potluck_client.prices import FREE, ask_for_a_price, prices_of
+from potluck_client.prices import FREE, Price, ask_for_a_price, prices_of
 from potluck_client.providers.base import Question
 from potluck_client.providers.failures import Failure, Fault
 from potluck_client.settings import Settings
@@ -27,6 +27,11 @@ FIRST_REST = timedelta(seconds=30)
 LONGEST_REST = timedelta(hours=1)
 LOCAL_LIMITS_LAST = timedelta(minutes=1)
 """A local server's window changes when it loads the model, or restarts."""
+
+
+def usual_worst_case(price: Price, limits: Limits, now: datetime) -> int:
+    prompt = fitting.most_tokens(min(USUAL_PROMPT_BYTES, limits.prompt_bytes))
+    return price.worst_case(now, prompt, limits.reply_tokens)
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,4 @@ class LiveModel:
         return smaller >= SMALLEST_LIMIT
 
     def usual_worst_case(self, now: datetime) -> int:
-        limits = self._known_limits()
-        prompt = fitting.most_tokens(min(USUAL_PROMPT_BYTES, limits.prompt_bytes))
-        return self.price.worst_case(now, prompt, limits.reply_tokens)
+        return usual_worst_case(self.price, self._known_limits(), now)

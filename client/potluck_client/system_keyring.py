@@ -46,6 +46,12 @@ def delete(account: str) -> None:
     _call("delete", account)
 
 
+def check() -> None:
+    """Raise unless a secret could be stored now."""
+    write("check", "not a secret")
+    delete("check")
+
+
 def _serve(action: str, account: str, secret: str = "") -> tuple[int, str]:
     import keyring
     from keyring.errors import KeyringLocked, NoKeyringError

@@ -20,6 +20,7 @@ from potluck_client import system_keyring
 from potluck_client.system_keyring import KeyringError
 
 VERSION = 1
+IN_KEYRING = "the system keyring"
 
 Kind = Literal["api-key", "token"]
 Entries = dict[str, dict[str, str]]
@@ -72,7 +73,7 @@ def read(kind: Kind, url: str) -> tuple[str, str] | None:
     if "secret" in entry:
         return entry["secret"], str(vault_file())
     try:
-        return system_keyring.read(entry["keyring"]), "the system keyring"
+        return system_keyring.read(entry["keyring"]), IN_KEYRING
     except KeyringError as error:
         raise KeyringError(
             f"cannot read the {kind} for {url}: {error}; unlock it, or run `potluck setup`"

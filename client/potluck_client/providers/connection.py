@@ -175,17 +175,20 @@ class Connection:
                 raise
             reply.ending = reply.ending or Ending.TRUNCATED
 
-    def _get(self, url: str, body: Json | None = None) -> Json:
-        with self._open(url, body, LOOK_UP_SECONDS) as response:
+    def _get(self, url: str, body: Json | None = None, seconds: float = LOOK_UP_SECONDS) -> Json:
+        with self._open(url, body, seconds) as response:
             return next(_events(response), {})
 
-    def offers(self) -> list[Offer]:
+    def offers(self, seconds: float = LOOK_UP_SECONDS) -> list[Offer]:
         """The provider's models. It costs nothing, and fails on a bad key."""
         if self._adapter.key_check_path:
             account = self._get(self._url + self._adapter.key_check_path)
             if dig(account, "data", "limit_remaining") == 0:
                 raise Failure(Fault.NO_CREDIT, "this key has reached its own limit")
-        return self._adapter.offers(self._get(self._url + self._adapter.models_path))
+        listing = self._get(self._url + self._adapter.models_path, seconds=seconds)
+        if dig(listing, "data", 0, "owned_by") == "llamacpp":  # which lists models for anyone
+            self._get(f"{self._url.removesuffix('/v1')}/props", seconds=seconds)
+        return self._adapter.offers(listing)
 
     def describe(self, model: str) -> Offer:
         """A model's limits, so far as the server will tell."""
