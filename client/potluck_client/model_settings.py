@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from potluck_client.budget import Caps
-from potluck_client.endpoints import PROVIDERS, api_url
+from potluck_client.endpoints import PROVIDERS, api_url, is_local
 from potluck_client.money import parse_dollars, to_micros
 
 DEFAULT_DAILY_USD = Decimal(2)
@@ -118,6 +118,9 @@ class ModelSettings(Rung):
                 if rung.provider == "none":
                     raise ValueError("provider: name one, or remove this entry")
                 rung.require_complete()
+                shares_a_paid_gateway = self.price_input and rung.url == self.url
+                if shares_a_paid_gateway and rung.price_input is None and is_local(rung.url):
+                    raise ValueError("price_input: this server charges, so price this model too")
             except ValueError as error:
                 raise ValueError(f"ladder.{number}.{error}") from None
         return self

@@ -17,7 +17,7 @@ from potluck import paths
 from potluck.errors import InputError
 from potluck.text import read_text
 from potluck_client.daemon_settings import DaemonSettings
-from potluck_client.endpoints import tidy_url
+from potluck_client.endpoints import PROVIDERS, is_local, tidy_url
 from potluck_client.model_settings import ModelSettings, Rung
 
 VERSION = 1
@@ -26,11 +26,12 @@ SECRETS = ("api_key", "key", "token")
 
 # What stops being true when a later source changes the setting. Another model's price, left in
 # place, would let the cap be passed.
-_OF_THE_MODEL = ("price_input", "price_output", "context_tokens")
+PRICES = {"price_input", "price_output"}
 DEPENDENTS = {
-    "provider": ("model", "base_url", "api_key_file", "effort", "ladder", *_OF_THE_MODEL),
-    "base_url": ("api_key_file", *_OF_THE_MODEL),
-    "model": _OF_THE_MODEL,
+    "provider": {"model", "base_url", "api_key_file", "effort", "ladder", "context_tokens", *PRICES},
+    "base_url": {"api_key_file", "context_tokens"},
+    "model": {"context_tokens", *PRICES},
+    "server": {"token_file"},
 }
 
 
@@ -84,13 +85,23 @@ def settle(
 
 
 def overlay(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    stale = {
-        dependent
-        for name, dependents in DEPENDENTS.items()
-        if name in later and name in earlier and not _same(earlier[name], later[name])
-        for dependent in dependents
+    provider = PROVIDERS.get(str(earlier.get("provider")))
+    before = {"base_url": provider.url if provider else None, **earlier}
+    changed = {
+        name
+        for name in DEPENDENTS.keys() & later.keys()
+        if before.get(name) and not _same(before[name], later[name])
     }
+    stale = set().union(*(DEPENDENTS[name] for name in changed))
+    if changed == {"model"} and provider and not provider.url and _is_nearby(before["base_url"]):
+        stale -= PRICES  # or the next model of a paid gateway nearby would pass for free
     return {name: value for name, value in earlier.items() if name not in stale} | dict(later)
+
+
+def _is_nearby(address: object) -> bool:
+    with suppress(ValueError):
+        return is_local(tidy_url(str(address)))
+    return False
 
 
 def _same(one: object, other: object) -> bool:

@@ -1,0 +1,1 @@
+from support.paying import clock, home, hosted, models  # noqa: F401
