@@ -45,8 +45,8 @@ class LiveModel:
     def __init__(self, settings: Settings, rung: Rung, now: datetime) -> None:
         self.rung = rung
         self.price = FREE
-        self.not_before = now
-        """When the provider said that it would take requests again, for every slot."""
+        self.not_before = 0.0
+        """When the provider will take requests again, from any slot, by the monotonic clock."""
         self._settings = settings
         self._lock = threading.RLock()
         self._connection: Connection | None = None

@@ -28,7 +28,15 @@ SECRETS = ("api_key", "key", "token")
 # place, would let the cap be passed.
 PRICES = {"price_input", "price_output"}
 DEPENDENTS = {
-    "provider": {"model", "base_url", "api_key_file", "effort", "ladder", "context_tokens", *PRICES},
+    "provider": {
+        "model",
+        "base_url",
+        "api_key_file",
+        "effort",
+        "ladder",
+        "context_tokens",
+        *PRICES,
+    },
     "base_url": {"api_key_file", "context_tokens"},
     "model": {"context_tokens", *PRICES},
     "server": {"token_file"},

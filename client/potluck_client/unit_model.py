@@ -8,7 +8,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 import structlog
 import tenacity
@@ -214,14 +213,14 @@ class UnitModel:
 
     def _try(self, model: LiveModel, system: str, prompt: str) -> StoredReply:
         while True:
-            self._sleep(model, (model.not_before - self._clock()).total_seconds())
+            self._sleep(model, model.not_before - time.monotonic())
             question, worst = self._compose(model, system, prompt)
             try:
                 return self._call(model, question, worst)
             except Failure as failure:
                 log.warning("model call failed", unit=self._unit.id, reason=str(failure))
                 if failure.delay and failure.delay <= LONGEST_WAIT_SECONDS:
-                    model.not_before = self._clock() + timedelta(seconds=failure.delay)
+                    model.not_before = time.monotonic() + failure.delay
                 too_large = failure.fault in (Fault.PROMPT_TOO_LONG, Fault.OUTPUT_TOO_LONG)
                 if not (too_large and model.shrink(failure, question)):
                     raise

@@ -100,7 +100,12 @@ def test_leasing_waits_for_a_large_call_that_did_not_fit_today(models, hosted, c
 
 @pytest.mark.parametrize(
     ("needs", "calls"),
-    [({"max_attempts": 2}, 2), ({"max_usd": 0.03}, 1), ({"max_tokens": 3000}, 1), ({"max_usd": 0}, 0)],
+    [
+        ({"max_attempts": 2}, 2),
+        ({"max_usd": 0.03}, 1),
+        ({"max_tokens": 3000}, 1),
+        ({"max_usd": 0}, 0),
+    ],
 )
 def test_the_operators_limits_on_a_unit_hold_at_the_worst(models, hosted, needs, calls):
     hosted.behave = lambda request: Say(input=250, output=request.output_limit)

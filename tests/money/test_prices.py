@@ -30,7 +30,10 @@ def test_every_cost_agrees_with_genai_prices_and_is_within_its_worst_case():
                 moment = datetime(2027, 1, 4, hour, tzinfo=UTC)
                 usage = Usage(tokens, 500, cache_read=1000, cache_write=700)
                 theirs = TheirUsage(
-                    input_tokens=tokens, output_tokens=500, cache_read_tokens=1000, cache_write_tokens=700
+                    input_tokens=tokens,
+                    output_tokens=500,
+                    cache_read_tokens=1000,
+                    cache_write_tokens=700,
                 )
                 bill = model.calc_price(theirs, table, genai_request_timestamp=moment).total_price
                 cost = ours.cost(usage, moment, moment)

@@ -69,7 +69,8 @@ def test_effort_is_sent_in_the_providers_own_words(ask, provider, hosted):
 
 
 @pytest.mark.parametrize(
-    ("text", "ending"), [("half a", "truncated"), ("", "truncated"), ("", "refused"), ("", "complete")]
+    ("text", "ending"),
+    [("half a", "truncated"), ("", "truncated"), ("", "refused"), ("", "complete")],
 )
 def test_a_reply_that_is_short_of_an_answer_still_has_its_usage(ask, text, ending):
     reply = ask(Say(text, ending))
@@ -129,7 +130,9 @@ def test_a_server_that_is_not_there_has_billed_nothing(provider):
 
 
 def test_listing_models_checks_the_key_and_gives_the_window(provider, hosted):
-    assert Connection(provider, hosted.url, KEY).describe(MODELS[provider]).context_tokens == 200_000
+    assert (
+        Connection(provider, hosted.url, KEY).describe(MODELS[provider]).context_tokens == 200_000
+    )
     assert failure_of(Connection(provider, hosted.url, "wrong").offers).fault is Fault.BAD_KEY
     assert not hosted.calls
 

@@ -9,7 +9,7 @@ from potluck_client.providers.failures import Fault, classify
 NOW = datetime(2027, 1, 4, 12, tzinfo=UTC)
 
 
-def failure(status, headers=None, **error):
+def failure(status, headers=None, /, **error):
     return classify(status, headers or {}, json.dumps({"error": error}), NOW)
 
 
@@ -23,7 +23,10 @@ CASES = {
         (402, {}),
         (400, {"message": "Your credit balance is too low to access the API"}),
         (400, {"message": "You have reached your specified API usage limits."}),
-        (429, {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}),
+        (
+            429,
+            {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}},
+        ),
         (429, {"type": "insufficient_quota"}),
         (429, {"code": "credit_balance_exhausted"}),
         (429, {"code": "billing_not_active"}),
@@ -54,7 +57,10 @@ CASES = {
         (400, {"message": "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"}),
         (400, {"message": "max_tokens: 16000 > 8192, which is the maximum allowed"}),
     ],
-    Fault.REFUSED: [(400, {"code": "invalid_prompt"}), (403, {"message": "Your input was flagged"})],
+    Fault.REFUSED: [
+        (400, {"code": "invalid_prompt"}),
+        (403, {"message": "Your input was flagged"}),
+    ],
     Fault.REJECTED: [(404, {"message": "no such model"}), (400, {"message": "unknown effort"})],
 }
 

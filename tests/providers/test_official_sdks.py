@@ -18,7 +18,10 @@ def with_anthropic(url):
     import anthropic
 
     client = anthropic.Anthropic(
-        api_key=KEY, base_url=url.removesuffix("/v1"), max_retries=0, _strict_response_validation=True
+        api_key=KEY,
+        base_url=url.removesuffix("/v1"),
+        max_retries=0,
+        _strict_response_validation=True,
     )
     body = {name: value for name, value in our_body("anthropic").items() if name != "stream"}
     with client.messages.stream(**body) as stream:
@@ -76,7 +79,12 @@ def with_gemini(url):
     return (
         "".join(chunk.text or "" for chunk in chunks),
         chunks[-1].candidates[0].finish_reason == "MAX_TOKENS",
-        (used.prompt_token_count, output, used.cached_content_token_count, used.thoughts_token_count),
+        (
+            used.prompt_token_count,
+            output,
+            used.cached_content_token_count,
+            used.thoughts_token_count,
+        ),
     )
 
 

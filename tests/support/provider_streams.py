@@ -83,7 +83,10 @@ def responses(say):
 def generate_content(say):
     def chunk(part, usage, **more):
         candidate = {"content": {"role": "model", "parts": [part]}, **more}
-        return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": say.input, **usage}}
+        return {
+            "candidates": [candidate],
+            "usageMetadata": {"promptTokenCount": say.input, **usage},
+        }
 
     start = [
         chunk({"text": THOUGHT, "thought": True}, {}),

@@ -29,7 +29,10 @@ def tunnel_to(url):
         def handle(self):
             seen.append(self.request.recv(65536))
             self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as far, suppress(OSError):
+            with (
+                socket.create_connection(("127.0.0.1", urlsplit(url).port)) as far,
+                suppress(OSError),
+            ):
                 other = {far: self.request, self.request: far}
                 while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
                     other[ready].sendall(data)

@@ -27,7 +27,9 @@ def _table(title: str, rows: Sequence[Line]) -> str:
     cells = [[title, "Cost", "Calls", "Tokens in", "Tokens out", "Accepted", "Each"]]
     for it in rows:
         counts = (f"{n:,}" for n in (it.calls, it.input_tokens, it.output_tokens, it.accepted))
-        cells.append([shorten(it.name, 40), _dollars(it.usd), *counts, _dollars(it.usd_per_accepted)])
+        cells.append(
+            [shorten(it.name, 40), _dollars(it.usd), *counts, _dollars(it.usd_per_accepted)]
+        )
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
@@ -45,7 +47,10 @@ def spend(
     caps, now = load_settings().caps, datetime.now(UTC)
     ledger, since = Ledger(ledger_file()), now.date() - timedelta(days=days - 1)
     spent, total = ledger.spent(now), next(iter(lines(ledger, since)), None)
-    left, free_results = budget.room(caps, spent, now.date()), accepted_without_a_model(ledger, since)
+    left, free_results = (
+        budget.room(caps, spent, now.date()),
+        accepted_without_a_model(ledger, since),
+    )
     groups = {group: lines(ledger, since, group) for group in GROUPS}
     if as_json:
         report = {

@@ -14,6 +14,7 @@ from httpx_sse import EventSource
 
 from potluck import __version__
 from potluck.errors import InputError
+from potluck.redaction import keep_secret
 from potluck_client.endpoints import host_of, is_local
 from potluck_client.keys import require_safe_address
 from potluck_client.providers import anthropic, chat, gemini, responses
@@ -116,6 +117,7 @@ def _events(response: httpx.Response) -> Iterator[Json]:
 class Connection:
     def __init__(self, provider: str, url: str, key: str | None) -> None:
         if key:
+            keep_secret(key)
             require_safe_address(url)
         self._url = url
         self._adapter = adapter_for(provider, url)

@@ -55,17 +55,17 @@ class Failure(ProviderError):
         self.usage: Usage | None = None
 
 
-# The first match decides. Providers disagree about statuses, so words come first: OpenAI reports
-# an empty account as 429, Gemini a bad key as 400. Plain rate limits mention "billing" too.
+# Matched in order against the status and the body. Providers disagree about statuses: OpenAI
+# reports an empty account as 429, Gemini a bad key as 400. Plain rate limits mention "billing".
 _BY_WORDS = {
     r"openrouter_in_flight_budget": Fault.RATE_LIMIT,
     r"insufficient_quota|insufficient (balance|credits)|credit.balance|billing_(not_active|error)"
     r"|spend_limit_(reached|exceeded)|usage_limit_exceeded|specified (workspace )?api usage limits"
-    r"|limit_source|prepayment|limit: 0\b": Fault.NO_CREDIT,
+    r"|^403 .*limit_source|prepayment|limit: 0\b": Fault.NO_CREDIT,
     r"api_key_invalid|invalid_api_key|authentication_error|api key (not valid|expired)": (
         Fault.BAD_KEY
     ),
-    r"rate_limit|slow_down|resource_exhausted": Fault.RATE_LIMIT,
+    r"^429 |rate_limit|slow_down|resource_exhausted": Fault.RATE_LIMIT,
     r"overloaded": Fault.OVERLOAD,
     r"prompt is too long|context_length_exceeded|maximum context length|exceed_context_size"
     r"|input token count.{0,40}exceeds|exceed context limit": Fault.PROMPT_TOO_LONG,
@@ -81,7 +81,6 @@ _BY_STATUS = {
     408: Fault.OVERLOAD,
     409: Fault.OVERLOAD,
     413: Fault.PROMPT_TOO_LONG,
-    429: Fault.RATE_LIMIT,
 }
 _TURNED_AWAY = (503, 529)
 
@@ -89,7 +88,7 @@ _TURNED_AWAY = (503, 529)
 def _fault(status: int, text: str) -> Fault:
     if status != 401:
         for words, fault in _BY_WORDS.items():
-            if re.search(words, text, re.IGNORECASE):
+            if re.search(words, f"{status} {text}", re.IGNORECASE | re.DOTALL):
                 return fault
     return _BY_STATUS.get(status, Fault.REJECTED if 300 <= status < 500 else Fault.OVERLOAD)
 

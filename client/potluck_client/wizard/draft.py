@@ -22,7 +22,9 @@ ABOUT_THE_MODEL = (
 )
 ASKED = ("server", *ABOUT_THE_MODEL)
 SECRET_FILES = {"api-key": "api_key_file", "token": "token_file"}
-HEADING = "# Potluck's settings. Keys and tokens are never kept here: `potluck setup` stores them.\n"
+HEADING = (
+    "# Potluck's settings. Keys and tokens are never kept here: `potluck setup` stores them.\n"
+)
 
 
 class Draft:

@@ -87,10 +87,14 @@ def _stored_key(ask: Asker, settings: Settings, rung: Rung) -> Secret | None:
     except KeyringError as error:
         ask.retry_or_raise(error)
         return None
-    return key if key and ask.confirm(f"Send {host_of(rung.url)} the key from {key.source}?") else None
+    return (
+        key if key and ask.confirm(f"Send {host_of(rung.url)} the key from {key.source}?") else None
+    )
 
 
-def _check_key(ask: Asker, draft: Draft, settings: Settings, rung: Rung) -> tuple[list[Offer], bool]:
+def _check_key(
+    ask: Asker, draft: Draft, settings: Settings, rung: Rung
+) -> tuple[list[Offer], bool]:
     """Ask until the provider takes a key. Returns its models, and whether a key is in use."""
     host, key = host_of(rung.url), _stored_key(ask, settings, rung)
     is_keyless = not key and rung.provider == "compatible" and is_local(rung.url)
@@ -138,7 +142,9 @@ def _describe(rung: Rung, price: Price | None) -> str:
     )
 
 
-def _choose_model(ask: Asker, draft: Draft, endpoint: Rung, offers: list[Offer], has_key: bool) -> None:
+def _choose_model(
+    ask: Asker, draft: Draft, endpoint: Rung, offers: list[Offer], has_key: bool
+) -> None:
     names = [offer.name for offer in offers if not _NOT_FOR_TEXT.search(offer.name)]
     current = draft.values.get("model")
     if "model" in draft.given or (current and not ask.interactive):
