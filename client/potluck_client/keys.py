@@ -1,5 +1,6 @@
 """Finds the provider's key and the coordinator's token, wherever they are kept."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -53,8 +54,23 @@ def _in_variables(*names: str) -> Iterator[Secret]:
             yield tidy_secret(os.environ[name], name)
 
 
-def _in_file(path: Path | None, setting: str) -> Iterator[Secret]:
-    if path:
+def _is_for_elsewhere(path: Path, url: str) -> bool:
+    """`service install` notes each credential's address, as the settings may change afterwards."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if (
+        not folder
+        or path.parent != Path(folder)
+        or not (note := Path(folder, "endpoints")).exists()
+    ):
+        return False
+    try:
+        return bool(json.loads(read_text(note)).get(path.name, url) != url)
+    except (ValueError, AttributeError):
+        raise InputError(f"{note}: damaged; run `potluck service install` again") from None
+
+
+def _in_file(path: Path | None, setting: str, url: str) -> Iterator[Secret]:
+    if path and not _is_for_elsewhere(path, url):
         try:
             text = read_text(path.expanduser(), MAX_BYTES)
         except InputError as error:
@@ -66,12 +82,13 @@ def _in_file(path: Path | None, setting: str) -> Iterator[Secret]:
         yield tidy_secret(text, str(path))
 
 
-def _in_credentials(name: str) -> Iterator[Secret]:
+def _in_credentials(name: str, url: str) -> Iterator[Secret]:
     """A systemd credential, or a Docker secret."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     places = [Path(folder, name)] if folder else []
     for path in (*places, DOCKER_SECRETS / f"potluck_{name.replace('-', '_')}"):
-        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a folder closed to us)
+        # Path.is_file would raise in a folder that is closed to us.
+        if os.path.isfile(path) and not _is_for_elsewhere(path, url):  # noqa: PTH113
             yield tidy_secret(read_text(path, MAX_BYTES), str(path))
 
 
@@ -98,19 +115,19 @@ def credential_name(settings: Settings, rung: Rung) -> str:
 def _keys(settings: Settings, rung: Rung) -> Iterator[Secret]:
     # A key that names no endpoint belongs to the first model's, and goes to no other.
     if rung is not settings:
-        yield from _in_file(rung.api_key_file, "api_key_file")
+        yield from _in_file(rung.api_key_file, "api_key_file", rung.url)
     if rung.url == settings.url:
         yield from _in_variables("POTLUCK_API_KEY")
-        yield from _in_file(settings.api_key_file, "api_key_file")
-    yield from _in_credentials(credential_name(settings, rung))
+        yield from _in_file(settings.api_key_file, "api_key_file", rung.url)
+    yield from _in_credentials(credential_name(settings, rung), rung.url)
     yield from _in_vault("api-key", rung.url)
     yield from _in_usual_variables(rung.url)
 
 
 def _tokens(settings: Settings, server: str) -> Iterator[Secret]:
     yield from _in_variables("POTLUCK_TOKEN")
-    yield from _in_file(settings.token_file, "token_file")
-    yield from _in_credentials("token")
+    yield from _in_file(settings.token_file, "token_file", server)
+    yield from _in_credentials("token", server)
     yield from _in_vault("token", server)
 
 

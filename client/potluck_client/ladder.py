@@ -83,6 +83,11 @@ class LiveModel:
         assert self._connection, "only a model that is not paused is called"
         return self._connection
 
+    @property
+    def may_cost_money(self) -> bool:
+        """Until its key has been found, it has not been priced."""
+        return not (self._connection and self.price.is_free)
+
     def paused(self, now: datetime) -> str | None:
         with self._lock:
             if self._pause and self._pause.until and self._pause.until <= now:

@@ -59,7 +59,7 @@ class Models:
         return self._ladder[0].usual_worst_case(self._clock()) if self._ladder else 0
 
     def is_paid(self) -> bool:
-        return any(not model.price.is_free for model in self._ladder)
+        return any(model.may_cost_money for model in self._ladder)
 
     def affordable_units(self) -> int:
         """How many units could each have a first attempt, beside the calls now in flight."""

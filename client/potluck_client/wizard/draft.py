@@ -1,5 +1,6 @@
 """The answers so far, and how they are saved."""
 
+import os
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,9 +13,9 @@ from potluck.errors import InputError
 from potluck.text import read_text
 from potluck_client import system_keyring, vault
 from potluck_client.keys import Secret
-from potluck_client.settings import VERSION, Settings, overlay, settings_file, settle
+from potluck_client.settings import VERSION, Settings, overlay, settings_file, settle, variable_for
 from potluck_client.system_keyring import KeyringError
-from potluck_client.wizard.asking import Asker
+from potluck_client.wizard.asking import PASTED, Asker
 
 ABOUT_THE_MODEL = (
     *("provider", "base_url", "model", "effort", "ladder", "max_output_tokens"),
@@ -65,9 +66,19 @@ class Draft:
 
     def keep(self, kind: vault.Kind, url: str, secret: Secret) -> None:
         """Store a secret that works, unless it is where later runs will find it anyway."""
-        named_in_file = str(self._in_file.get(SECRET_FILES[kind]))
-        if secret.source not in (vault.IN_KEYRING, str(vault.vault_file()), named_in_file):
+        tables = self._in_file, *(self._in_file.get("ladder") or ())
+        named = [it.get(SECRET_FILES[kind]) for it in tables if isinstance(it, dict)]
+        if secret.source not in (vault.IN_KEYRING, str(vault.vault_file()), *named):
             self.secrets[kind, url] = secret
+
+    def overruling_variables(self) -> list[str]:
+        """Those that later runs would obey, rather than what has been saved."""
+        values = self.values
+        names = [name for name, value in self._variables.items() if values.get(name) != value]
+        names = [name for name in names if name != "server" or name in self._options]
+        pasted = [kind for (kind, _), it in self.secrets.items() if it.source == PASTED]
+        names += [kind.replace("-", "_") for kind in pasted]
+        return [variable_for(name) for name in names if os.environ.get(variable_for(name))]
 
     def render(self) -> str:
         """The settings file, with the volunteer's comments and other settings left as they are."""
@@ -77,7 +88,7 @@ class Draft:
         replaced = {
             SECRET_FILES[kind]
             for kind, url in self.secrets
-            if url == (settings.server if kind == "token" else settings.url)
+            if kind == "token" or url == settings.url
         }
         for name in self._in_file:
             if name not in values or values[name] is None or name in replaced:
