@@ -1,6 +1,5 @@
 """A whole run against a provider that echoes the key, and then a search for it everywhere."""
 
-import os
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -17,12 +16,16 @@ def proof(tactic):
     return Say(f"```lean\n{GOAL.replace('sorry', f'{tactic} -- for {KEY}')}```")
 
 
+def network_of(pid):
+    return Path(f"/proc/{pid}/ns/net").readlink()
+
+
 def sandboxed_processes_and_all_arguments(daemon):
     seen, sandboxed = [], 0
     for process in [daemon, *daemon.children(recursive=True)]:
         with suppress(psutil.Error, OSError):
             seen.append(" ".join(process.cmdline()))
-            if os.readlink(f"/proc/{process.pid}/ns/net") != os.readlink("/proc/self/ns/net"):
+            if network_of(process.pid) != network_of("self"):
                 seen.append(str(process.environ()))
                 sandboxed += 1
     return sandboxed, "\n".join(seen)
