@@ -21,6 +21,7 @@ from potluck.wire import (
     Receipt,
     Release,
     Renewal,
+    Signup,
     Upload,
 )
 from potluck_client.providers.connection import http_client
@@ -127,6 +128,9 @@ class CoordinatorClient:
 
     def project(self) -> Project:
         return self._ask(Project, "/project", None)
+
+    def sign_up(self, signup: Signup) -> Account:
+        return self._ask(Account, "/volunteers", signup)
 
     def account(self) -> Account:
         return self._ask(Account, "/me", None)

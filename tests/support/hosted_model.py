@@ -34,7 +34,7 @@ class Say:
     reasoning: int = 0
     usd: float | None = None
     breaks: str | None = None
-    """`cut` drops the connection half way, `early` ends it cleanly, `error` sends an error event."""
+    """Half way: `cut` drops the connection, `early` ends it cleanly, `error` sends an error."""
     error: str = "Overloaded"
     seconds: float = 0
     """How long it takes, half way through."""

@@ -52,11 +52,13 @@ class Asker:
             if default is None:
                 raise self._missing(option)
             return default
+        from questionary import Choice
+
         return str(
             self._ask(
                 "select",
                 question,
-                choices=[{"name": _one_line(it), "value": value} for value, it in titles.items()],
+                choices=[Choice(_one_line(it), value) for value, it in titles.items()],
                 default=default if default in titles else None,
                 use_search_filter=len(titles) > LONG_LIST,
                 use_jk_keys=False,
