@@ -10,42 +10,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from potluck_client.ledger import Ledger, ledger_file
-from support.hosted_model import Answer, Say
+from support.metering import TERMS, billed_usd, dearest_provider
 from support.programs import wait_for
 
 KILLS = 50
 STEP_USD = 0.2
 """The cap is raised by this much before each start, so that every run ends up against it."""
-PRICES = {"POTLUCK_PRICE_INPUT": "2", "POTLUCK_PRICE_OUTPUT": "10"}
-
-
-def dearest_provider(chance):
-    """It counts a token for each byte, caches all at extra cost, and usually fills the limit."""
-
-    def behave(request):
-        if chance.random() < 0.2:
-            return Answer(chance.choice([429, 503, 529]))
-        tokens = len(request.prompt) + 200
-        return Say(
-            input=tokens,
-            cache_write=tokens,
-            output=chance.choice([request.output_limit] * 3 + [10]),
-            breaks=chance.choice([None] * 6 + ["cut", "early", "error"]),
-            ending=chance.choice(["complete", "truncated", "refused", "unheard_of"]),
-            seconds=chance.uniform(0, 0.03),
-        )
-
-    return behave
 
 
 def test_eight_slots_with_faults_and_fifty_kills_never_pass_the_cap(home, hosted):
     chance = random.Random(4)
     hosted.behave = dearest_provider(random.Random(5))
-    variables = {**hosted.variables(), **PRICES, "POTLUCK_MAX_OUTPUT_TOKENS": "1000"}
+    variables = hosted.variables() | TERMS
     ledger = Ledger(ledger_file())
-
-    def billed():
-        return sum(say.input * 2.5 + say.output * 10 for say in hosted.billed) / 10**6
 
     def tell():
         print(file=spender.stdin, flush=True)
@@ -71,8 +48,9 @@ def test_eight_slots_with_faults_and_fifty_kills_never_pass_the_cap(home, hosted
             finally:
                 os.kill(child, signal.SIGKILL)
             assert tell() == signal.SIGKILL
-            assert billed() <= ledger.spent(datetime.now(UTC)).month / 10**6 <= cap
+            assert billed_usd(hosted) <= ledger.spent(datetime.now(UTC)).month / 10**6 <= cap
 
     ((in_flight,),) = ledger.rows("SELECT count(*) FROM calls WHERE ending IS NULL")
-    print(f"billed ${billed():.2f} of ${cap} in {len(hosted.calls)} calls; {in_flight} killed")
-    assert billed() > 0.6 * cap and in_flight > 10, "the test must press on the cap, and kill calls"
+    assert billed_usd(hosted) > 0.6 * cap and in_flight > 10, (
+        "the test must press on the cap, and kill calls"
+    )
