@@ -170,10 +170,9 @@ def read_settings_file() -> dict[str, Any]:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {_explain_syntax(text, str(error))}") from None
-    version = values.pop("version", VERSION)
-    if version != VERSION:
+    if str(values.pop("version", VERSION)).strip() != str(VERSION):
         raise InputError(
-            f"{path}: version: this Potluck reads version {VERSION}; upgrade Potluck to read later"
+            f"{path}: version: only {VERSION} is known; for a later one, upgrade Potluck"
         )
     return {name: value for name, value in values.items() if value != ""}
 
@@ -186,7 +185,9 @@ def _explain_syntax(text: str, complaint: str) -> str:
     if not named:
         return f"line {number}: write name = value, or start a comment with # ({complaint})"
     setting = named[1]
-    if "overwrite" in complaint:
+    if re.search(r"[^\S \t]", lines[number - 1]):
+        fix = "the line holds a no-break space or an unusual line end; type it again"
+    elif "overwrite" in complaint:
         fix = "set twice; remove one of the lines"
     elif setting.endswith("_usd") or setting.startswith("price_"):
         fix = f"write a plain number with a point, such as {setting} = 2.50"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import structlog
 import tenacity
 
-from potluck.errors import ProviderError
+from potluck.errors import InfrastructureError, ProviderError
 from potluck.redaction import redact
 from potluck.seam import WorkUnit
 from potluck.wire import Provenance
@@ -252,7 +252,11 @@ class UnitModel:
             # A provider may echo the key, and JSON can carry halves of characters.
             text = redact(reply.text).encode(errors="replace").decode()
             usage = reply.usage or Usage()
-            ledger.settle(call, str(reply.ending), cost, usage, text)
+            try:
+                ledger.settle(call, str(reply.ending), cost, usage, text)
+            except InfrastructureError as error:
+                # The reservation stands, and a reply that is paid for is still worth judging.
+                log.warning("the reply could not be stored", reason=str(error))
             if cost is not None and cost > worst:
                 model.stop(
                     f"{question.model} billed {show_dollars(cost)} for a call limited to "

@@ -32,7 +32,7 @@ def test_a_file_saved_on_windows_and_typed_loosely_reads_like_a_clean_one(load):
     loose = (
         '\ufeff# mine\r\nprovider = " Anthropic"\r\nmodel="claude-haiku-5-5 "\r\nbase_url = ""\r\n'
     )
-    assert load(loose + 'daily_usd = "$5,00"') == load(MODEL + "daily_usd = 5")
+    assert load(loose + 'version = "1"\ndaily_usd = "$5,00"') == load(MODEL + "daily_usd = 5")
 
 
 @pytest.mark.parametrize("text", ["5", "$5", "5$", "5,00", " 5.0 ", "US$ 5", "5 usd", "5.", 5, 5.0])
@@ -73,6 +73,7 @@ def test_there_is_always_a_cap(load, text, caps):
         ("provider = anthropic", 'line 1: provider: write provider = "text"'),
         ("model = “gpt”", "line 1: model: .* straight quotes"),
         ("slots = 1\nslots = 2\n", "line 2: slots: set twice"),
+        ("slots\xa0= 1", "line 1: slots: the line holds a no-break space"),
         ("dialy_usd = 5", "dialy_usd: no such setting; did you mean daily_usd"),
         ("POTLUCK_DAILY_USD = 5", "did you mean daily_usd"),
         ("daily_usd = -1", "daily_usd: write an amount"),

@@ -170,6 +170,15 @@ def test_a_stored_reply_outlives_a_lease_that_never_saw_it_and_suits_no_other_pr
     assert not broke.for_lease(lease().model_copy(update={"unit": namesake})).can_ask()
 
 
+def test_a_reply_is_still_used_when_the_ledger_cannot_take_it(models):
+    paying = models()
+    Ledger(ledger_file()).rows(
+        "CREATE TRIGGER full BEFORE UPDATE ON calls BEGIN SELECT raise(ABORT, 'disk full'); END"
+    )
+    assert paying.for_lease(lease())("s", "p") == "a proof"
+    assert paying.spending().today_usd > 0.16
+
+
 def test_a_newer_or_damaged_ledger_is_refused_and_left_alone(models):
     with sqlite3.connect(ledger_file()) as db:
         db.execute("PRAGMA user_version = 99")

@@ -85,7 +85,7 @@ def setup(
     try:
         membership = choose_a_project(ask, draft)
         choose_a_model(ask, draft)
-        draft.settings()
+        settings = draft.settings()
         is_new = membership and not membership.has_account
         in_keyring = bool(draft.secrets or is_new) and use_keyring(ask, secrets)
         if membership and is_new:
@@ -101,7 +101,7 @@ def setup(
     for variable in draft.overruling_variables():
         ask.tell(f"{variable} is set and overrules what you chose; unset it.")
     if sandbox_check:
-        check_sandbox(ask, sandbox, membership.project if membership else None)
+        check_sandbox(ask, settings, sandbox, membership.project if membership else None)
     if not membership:
         ask.tell("Ready. Try `potluck demo`, or `potluck solve FILE`.")
     elif not offer_service(ask, service):

@@ -4,17 +4,20 @@ import os
 from pathlib import Path
 
 from potluck.plugins import Plugins
-from potluck.sandbox import Sandboxes
+from potluck.sandbox import Sandboxes, engine
+from potluck.sandbox.choose import SMALLEST_IMAGE
 from potluck.wire import Project
 from potluck_client import container
 from potluck_client.commands import service
+from potluck_client.settings import Settings
 from potluck_client.wizard.asking import Asker
 
-SMALLEST_IMAGE = "python"
 
-
-def check_sandbox(ask: Asker, backend: str | None, project: Project | None) -> None:
+def check_sandbox(
+    ask: Asker, settings: Settings, backend: str | None, project: Project | None
+) -> None:
     ask.tell("Checking the sandbox. The first time, this downloads and builds its image.")
+    engine.preferred_host = settings.docker_host
     with Sandboxes(backend) as sandboxes:
         installed = {plugin.name: plugin.image for plugin in Plugins(sandboxes).working()}
         wanted = project.plugins if project else ()
