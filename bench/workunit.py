@@ -33,7 +33,7 @@ def measure(size: int, dependents_first: bool) -> tuple[float, float]:
 def main() -> None:
     print(f"Targets: {TARGET_UNITS:,} units an arm in under {TARGET_SECONDS} s, and linear growth.")
     print("units an arm  sorted first    wall s   CPU s   CPU µs a unit")
-    for size in [int(each) for each in sys.argv[1:]] or [TARGET_UNITS, 15_000, 50_000]:
+    for size in [int(each) for each in sys.argv[1:]] or [TARGET_UNITS, 50_000]:
         for order in ("prerequisites", "dependents"):
             wall, cpu = measure(size, order == "dependents")
             print(f"{size:12,}  {order:13} {wall:8.2f} {cpu:7.2f} {cpu / size / 5 * 1e6:15.1f}")

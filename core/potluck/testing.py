@@ -1,9 +1,10 @@
 """A conformance suite for any plugin. Subclass `Conformance` in a pytest file."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import PurePosixPath
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from potluck.plugins import Plugins
 from potluck.sandbox import Sandboxes
@@ -60,6 +61,8 @@ class Conformance:
     plugin_class: ClassVar[type[Plugin]]
     replies: ClassVar[Mapping[str, str]] = {}
     """What a model would answer, by unit id, for examples that no key-free search solves."""
+    too_hard: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    """For a plugin with `decompose`: records of units that it cannot solve, and so splits."""
     search_seconds: ClassVar[float] = 2
     max_solved: ClassVar[int] = 3
     """How many solved examples are enough."""
@@ -99,28 +102,33 @@ class Conformance:
     def units(self) -> list[WorkUnit]:
         return [unit for unit in self.loaded if isinstance(unit, WorkUnit) and not unit.deps]
 
-    def _context(self, unit: WorkUnit) -> Context:
-        reply = self.replies.get(unit.id)
-        return Context(self.search_seconds, ask=(lambda system, prompt: reply) if reply else None)
+    def _attempt(self, unit: WorkUnit, context: Context) -> Attempt | None:
+        """Call `generate` as the engine does, with a model that answers once."""
 
-    def _solve(self) -> Iterator[tuple[WorkUnit, Attempt]]:
-        for unit in self.units:
-            leased, context = _as_leased(unit), self._context(unit)
-            for _ in range(MAX_ATTEMPTS):
-                if (candidate := self.plugin.generate(leased, context)) is None:
-                    break
-                attempt = Attempt(candidate, self.plugins.verify(leased, candidate))
-                if attempt.verdict.accepted:
-                    yield unit, attempt
-                    break
-                context.attempts.append(attempt)
+        def ask(system: str, prompt: str) -> str:
+            context.ask = None
+            return self.replies[unit.id]
+
+        context.ask = ask if unit.id in self.replies else None
+        leased = _as_leased(unit)
+        for _ in range(MAX_ATTEMPTS):
+            if (candidate := self.plugin.generate(leased, context)) is None:
+                break
+            attempt = Attempt(candidate, self.plugins.verify(leased, candidate))
+            if attempt.verdict.accepted:
+                return attempt
+            context.attempts.append(attempt)
+        return None
 
     @property
     def solved(self) -> list[tuple[WorkUnit, Attempt]]:
         if not self._solved:
-            self._solved.extend(
-                each for _, each in zip(range(self.max_solved), self._solve(), strict=False)
+            found = (
+                (unit, attempt)
+                for unit in self.units
+                if (attempt := self._attempt(unit, Context(self.search_seconds)))
             )
+            self._solved.extend(islice(found, self.max_solved))
         assert self._solved, "no example was solved; give a model's answers in `replies`"
         return self._solved
 
@@ -179,16 +187,23 @@ class Conformance:
                     )
 
     def test_decomposition_shrinks(self) -> None:
-        for unit in map(_as_leased, self.units):
-            if (candidate := self.plugin.decompose(unit, self._context(unit))) is None:
-                continue
-            verdict = self.plugins.verify(unit, candidate)
-            if verdict.outcome is Outcome.SPLIT:
-                ids = {child.id for child in verdict.children}
-                assert ids and unit.id not in ids, f"{unit.id}: a split needs new units"
-                assert ids <= {*verdict.assumes}, f"{unit.id}: a split must assume its children"
-                for child in verdict.children:
-                    assert self.size(child) < self.size(unit), f"{child.id} is no smaller"
+        assert self.too_hard or self.plugin_class.decompose is Plugin.decompose, (
+            "the plugin has `decompose`, so give a unit that it splits in `too_hard`"
+        )
+        for record in self.too_hard:
+            unit, context = self.plugin.take("too_hard", record), Context(self.search_seconds)
+            assert isinstance(unit, WorkUnit), f"a unit was refused: {unit}"
+            assert not self._attempt(unit, context), f"{unit.id} was solved whole"
+            candidate = self.plugin.decompose(_as_leased(unit), context)
+            assert candidate, f"{unit.id} was not split"
+            evidence = self.plugins.verify(_as_leased(unit), candidate).evidence
+            verdict = self.plugins.replay(unit, candidate, evidence)
+            assert verdict.outcome is Outcome.SPLIT, f"{unit.id}: no split: {verdict.reason}"
+            ids = {child.id for child in verdict.children}
+            assert ids and unit.id not in ids, f"{unit.id}: a split needs new units"
+            assert ids <= {*verdict.assumes}, f"{unit.id}: a split must assume its children"
+            for child in verdict.children:
+                assert self.size(child) < self.size(unit), f"{child.id} is no smaller"
 
     def test_changes_stay_in_their_place(self) -> None:
         for unit, attempt in self.solved:

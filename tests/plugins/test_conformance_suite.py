@@ -10,7 +10,9 @@ from potluck.testing import Conformance
 from potluck_capset.plugin import CapsetPlugin
 from potluck_formalize.plugin import FormalizePlugin
 from potluck_identity.plugin import IdentityPlugin
+from potluck_lean.goal import Goal
 from potluck_lean.plugin import LeanPlugin
+from potluck_lean.splits import MAX_DEPTH
 from potluck_patch.plugin import PatchPlugin
 
 
@@ -23,9 +25,20 @@ class TestCapset(Conformance):
     max_solved = 2
 
 
+BOTH = "theorem both : unknown 1 = 2 ∧ unknown 2 = 3 := "
+OUTLINE = "by\n  have a : unknown 1 = 2 := sorry\n  have b : unknown 2 = 3 := sorry\n  exact ⟨a, b⟩"
+
+
 class TestLean(Conformance):
     plugin_class = LeanPlugin
+    too_hard = ({"id": "both", "spec": {"source": f"opaque unknown : Nat → Nat\n\n{BOTH}sorry"}},)
+    replies: ClassVar = {"both": f"```lean\n{BOTH}{OUTLINE}\n```"}
     max_solved = 1
+
+    @classmethod
+    def size(cls, unit):
+        """A sub-goal gains hypotheses, so its text may grow. The splits left to it do not."""
+        return (MAX_DEPTH - len(Goal.of(unit).ancestors),)
 
 
 class TestFormalize(Conformance):
@@ -45,7 +58,7 @@ class Reverser(Plugin):
     cut = 1
 
     def generate(self, unit, context):
-        return Candidate(text=unit.spec["word"][::-1])
+        return None if unit.id == "long" else Candidate(text=unit.spec["word"][::-1])
 
     def decompose(self, unit, context):
         return Candidate(text="", kind="split")
@@ -100,6 +113,7 @@ def failures(plugin, folder):
 
     class Suite(Conformance):
         plugin_class = type("WithExamples", (plugin,), {"examples": folder / "units.json"})
+        too_hard = ({"id": "long", "spec": {"word": "volunteering"}},)
 
     Suite.setup_class()
     failed = []

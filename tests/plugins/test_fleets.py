@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import httpx
 import pytest
 
 from potluck.workunit import read_json, wrap
@@ -106,6 +107,7 @@ def test_a_scored_unit_keeps_the_best_true_score_and_volunteers_build_on_it(star
     assert fleet.attempts("liar", "cap") == ["refused"]
     assert fleet.units()["cap"]["score"] == 20
     wait_for(lambda: len(fleet.file("cap", "files/points.txt").read_text().split()) == 20)
+    assert "<svg" in httpx.get(f"{fleet.url}/units/cap").text
 
 
 SENTENCE = {"plugin": "formalize", "id": "more", "spec": {"english": "There is a greater number."}}
@@ -127,7 +129,8 @@ def test_a_quorum_outvotes_a_wrong_translation_and_its_goal_is_then_proved(start
     assert fleet.attempts("liar", "more") == ["outvoted"]
     fleet.file("more.goal", "unit.json")
     fleet.work(fleet.volunteer("prover"))
-    assert fleet.units()["more.goal"]["state"] == "solved"
+    fleet.file("more.goal", "result.json")
+    fleet.operator("gate", fleet.corpus)
 
 
 def test_translations_that_reach_no_quorum_are_flagged_and_publish_nothing(start):
@@ -170,6 +173,7 @@ def test_three_code_changes_go_from_envelopes_to_approved_patches_to_a_benchmark
     assert "7 passed" in subprocess.check_output(tests, cwd=repository, text=True)
     published = [path.read_text() for path in fleet.corpus.glob("units/**/*") if path.is_file()]
     assert not any("far_apart" in text for text in [*published, *prompts])
+    fleet.operator("gate", fleet.corpus)
 
     observe = "workunit", "observe", fleet.corpus, "--root", tmp_path
     assert "human_integration_minutes" in fleet.operator(*observe, expect=2).stderr
