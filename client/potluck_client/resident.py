@@ -82,6 +82,7 @@ class Resident:
         self._settings_trouble = self._logged_reason = ""
         self._reloading = self._measuring = False
         self._next_look = self._next_measure = self._next_reload = 0.0
+        self._worked = now()
         self._drain_ends: float | None = None
 
     def run(self) -> None:
@@ -110,7 +111,9 @@ class Resident:
             self._look()
         if self._notifier:
             self._notifier.alive(summary(self.daemon), now())
-        if not self.daemon.jobs and (self.daemon.hold or self.daemon.leasing.idle_reason):
+        if self.daemon.jobs:
+            self._worked = now()
+        elif self.daemon.hold or now() - self._worked >= LOOK_SECONDS:
             if (reason := idle_reason(self.daemon)) != self._logged_reason:
                 log.info("idle", reason=reason)
             self._logged_reason = reason

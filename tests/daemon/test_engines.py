@@ -52,11 +52,16 @@ def endless_sandbox(client, home, orphan_seconds):
     with subprocess.Popen(command, env={**os.environ, "POTLUCK_HOME": str(home)}) as owner:
 
         def its_own():
+            with suppress(docker.errors.APIError):  # the probe's container comes and goes
+                return running_anew()
+
+        def running_anew():
             new = (each for each in containers_of(client, home) if each["Id"] not in before)
             return [
                 each["Id"]
                 for each in new
-                if "sleep" in each["Command"] and each["State"] == "running"
+                if each["State"] == "running"
+                and "time.sleep" in str(client.api.inspect_container(each["Id"]))
             ]
 
         container = None

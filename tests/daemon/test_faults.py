@@ -32,7 +32,9 @@ def test_random_kills_lose_no_result_credit_none_twice_and_pay_for_no_reply_agai
     policy = {"POTLUCK_LEASE_SECONDS": "3", "POTLUCK_REQUESTS_PER_SECOND": "1000"}
     starts = {
         "coordinator": lambda: potluck.start("server", "run", "--port", port, env=policy, **quiet),
-        "daemon": lambda: volunteer.start("run", env=model.variables, **quiet),
+        "daemon": lambda: volunteer.start(
+            "run", env=model.variables | {"POTLUCK_NICE": "1"}, **quiet
+        ),
     }
     programs = {name: start() for name, start in starts.items()}
 
@@ -63,7 +65,7 @@ def test_random_kills_lose_no_result_credit_none_twice_and_pay_for_no_reply_agai
         log.close()
     with closing(sqlite3.connect(volunteer.home / "ledger.db")) as ledger:
         stored = Counter(
-            u for (u,) in ledger.execute("SELECT unit FROM calls WHERE outcome = 'complete'")
+            u for (u,) in ledger.execute("SELECT unit FROM calls WHERE ending = 'complete'")
         )
     assert stored == {f"hard{n}": 1 for n in range(UNITS)}
     assert model.calls.total() <= UNITS + 4 * KILLS_OF_EACH  # only calls in flight at a kill

@@ -116,7 +116,7 @@ def test_a_killed_solve_is_not_paid_for_again(potluck, given, model):
 
 def test_scores_are_shown(potluck, given):
     units = given({"plugin": "capset", "id": "plane", "spec": {"dimension": 2}})
-    run = potluck("solve", units, "--json", "--seconds", 5)
+    run = potluck("solve", units, "--json", "--seconds", 2)
     assert [line["score"] for line in json_lines(run.stdout)] == [4] and "plane: 4" in run.stderr
 
 

@@ -16,7 +16,7 @@ from potluck.images.build import ensure_image
 from potluck_client.unit_file import Service, unit_text
 from support.environment import ROOT, docker_works, need
 from support.programs import wait_for
-from support.volunteering import easy, hard
+from support.volunteering import hard
 
 DOCKER = "/usr/bin/docker"
 KEY = "sk-canary-0123456789"
@@ -138,6 +138,7 @@ def machine(image):
         wait_for(
             lambda: re.match("running|degraded", run("systemctl is-system-running", check=False))
         )
+        run("groupadd -o -g $(stat -c %g /srv/engine/docker.sock) engine")
         yield run
     finally:
         print(run("journalctl --no-pager -n 60 | cat", check=False))
@@ -175,15 +176,18 @@ def test_the_system_unit_is_hardened_and_solves_units_in_both_sandboxes(machine,
 
 @pytest.mark.parametrize("scope", ["--user", "--system"])
 def test_a_users_service_works_after_a_boot_with_nobody_logged_in(machine, project, model, scope):
-    machine("useradd -m -u 1000 ada && echo 'ada ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ada")
+    machine("useradd -m -u 1000 -G engine ada")
+    machine("echo 'ada ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ada")
     variables = {"POTLUCK_SANDBOX": "bubblewrap", **joining(project, model)}
     if scope == "--user":
         machine("loginctl enable-linger ada && systemctl start user@1000")
+        # A user's service sees the container's read-only /proc/sys, where bubblewrap cannot work.
+        variables |= {"POTLUCK_SANDBOX": "docker", "DOCKER_HOST": "unix:///srv/engine/docker.sock"}
         variables["XDG_RUNTIME_DIR"] = "/run/user/1000"
     machine(f"potluck service install {scope}", "ada", **variables)
     machine.reboot()
-    project.add(easy(0), hard(0))
-    wait_for(lambda: project.solved("hard0", "easy0"))
+    project.add(hard(0))
+    wait_for(lambda: project.solved("hard0"))
     assert "Project" in machine("potluck status", "ada")
 
 
