@@ -34,6 +34,7 @@ class TestLean(Conformance):
     too_hard = ({"id": "both", "spec": {"source": f"opaque unknown : Nat → Nat\n\n{BOTH}sorry"}},)
     replies: ClassVar = {"both": f"```lean\n{BOTH}{OUTLINE}\n```"}
     max_solved = 1
+    search_seconds = 120  # its searches end long before, even on a busy machine
 
     @classmethod
     def size(cls, unit):

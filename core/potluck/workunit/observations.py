@@ -129,12 +129,9 @@ def merged(benchmark: Json, observed: Json) -> Json:
     parse(Benchmark, benchmark, BenchmarkError)
     arm = observed["arm"]
     arms = [arm if each["strategy"] == arm["strategy"] else each for each in benchmark["arms"]]
-    workers = {each["id"]: each for each in [*benchmark["workers"], *observed["workers"]]}
-    replaced = {each["worker_id"] for old in benchmark["arms"] for each in old["observations"]} - {
-        each["worker_id"] for new in arms for each in new["observations"]
-    }
-    for name in replaced - {each["id"] for each in observed["workers"]}:
-        workers.pop(name, None)
+    used = {each["worker_id"] for kept in arms for each in kept["observations"]}
+    others = [each for each in benchmark["workers"] if each["id"] in used]
+    workers = {each["id"]: each for each in [*others, *observed["workers"]]}
     is_real = benchmark["evidence_class"] == observed["evidence_class"] == "observed"
     return benchmark | {
         "arms": arms,
