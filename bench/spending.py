@@ -19,7 +19,7 @@ from support.hosted_model import hosted_model
 from support.metering import TERMS, billed_usd, dearest_provider
 from support.programs import Potluck, wait_for
 
-STEP_USD = 0.1
+STEP_USD = 0.05
 UNITS = 64
 
 
