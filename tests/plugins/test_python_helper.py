@@ -14,6 +14,7 @@ def test_a_warm_process_is_kept_and_a_strangers_code_gets_a_fresh_one(backend):
         assert python.call(process_id_and_sum, 1, 2, start=10)[1] == 13
         assert [python.call(run, COUNT_RUNS) for _ in range(2)] == [1, 2]
         assert [python.call_once(run, COUNT_RUNS) for _ in range(2)] == [1, 1]
+        assert python.call_once(run, "result = open('/tmp/file', 'w').write('text')") == 4
 
 
 @pytest.mark.parametrize(
