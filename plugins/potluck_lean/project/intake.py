@@ -113,7 +113,7 @@ class _Intake:
         else:
             layout = {"source": source[: hole["theorem_end"]].decode() + "\n"}
         goal = Goal(
-            **(survey.file.model_dump() | hole | layout),
+            **(survey.file.model_dump(exclude={"assumable", "axioms"}) | hole | layout),
             header=survey.header,
             stored=compress(survey.reply.data[: hole["stored_end"]]),
             assumable=assumable,

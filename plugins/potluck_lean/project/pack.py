@@ -18,8 +18,6 @@ from potluck_lean.project.lake import BUILT, Project
 
 _MODULE_FILES = ("*.olean", "*.olean.private", "*.olean.server", "*.ir", "*.ir.sig")
 _LIBRARIES = ("*.so", "*.so.*")
-_OLEAN_HEADER_BYTES = 80
-"""The format, version and commit of the Lean that wrote the file."""
 
 Files = dict[str, Path]
 """Sources by their path in the image."""
@@ -58,31 +56,31 @@ def _layer(store: Store, title: str, key: str, make: Callable[[], Path]) -> str:
     return digest
 
 
-def _written_by(olean: Path) -> bytes:
+def _written_by(olean: Path) -> str:
+    """The version and commit of the Lean that wrote a compiled module, from its header."""
     with olean.open("rb") as file:
-        return file.read(_OLEAN_HEADER_BYTES)
-
-
-def _version(header: bytes) -> str:
-    return "Lean " + header[7:40].rstrip(b"\0").decode(errors="replace")
+        header = file.read(80).decode("latin-1")
+    # A toolchain's own library is compiled by the stage before it, which calls itself `-pre`.
+    version, commit = header[7:40].rstrip("\0").removesuffix("-pre"), header[40:].rstrip("\0")
+    return f"Lean {version} {commit[:12]}".rstrip()
 
 
 def _choose_toolchain(project: Project, bundled: Image, given: Path | None) -> Path | None:
     """The toolchain that built the project, or None when that is the bundled one."""
     built_by = _written_by(next((project.root / BUILT).rglob("*.olean")))
-    init = "lib/lean/Init.olean"
-    if given is None and _written_by(bundled.rootfs / PREFIX.lstrip("/") / init) == built_by:
-        return None
     named = project.root / "lean-toolchain"
     name = read_text(named).strip() if named.exists() else ""
     from_elan = Path.home() / ".elan/toolchains" / name.replace("/", "--").replace(":", "---")
-    toolchain = (given or from_elan).resolve()
-    if not (toolchain / init).exists() or _written_by(toolchain / init) != built_by:
-        raise InputError(
-            f"the project was built by {_version(built_by)}, and that is not in {toolchain}. Give "
-            "the folder that `lean --print-prefix` prints there, as --toolchain or in potluck.toml"
-        )
-    return toolchain
+    ours = bundled.rootfs / PREFIX.lstrip("/")
+    for toolchain in [given] if given else [from_elan, ours]:
+        library = toolchain / "lib/lean/Init.olean"
+        # conda-forge's library names no commit, so there the version has to do.
+        if library.exists() and f"{built_by} ".startswith(f"{_written_by(library)} "):
+            return None if toolchain == ours else toolchain.resolve()
+    raise InputError(
+        f"the project was built by {built_by}, which is not in {given or from_elan}. Give the "
+        "folder that `lean --print-prefix` prints there, as --toolchain or in potluck.toml"
+    )
 
 
 def _own_toolchain(
@@ -109,7 +107,7 @@ def _own_toolchain(
         try:
             return compile_programs(recipe, [tools, workspace / "prefix/bin"], workspace)
         except ImageError as error:
-            version = _version(_written_by(toolchain / "lib/lean/Init.olean"))
+            version = _written_by(toolchain / "lib/lean/Init.olean")
             raise ImageError(
                 f"the checker does not support {version} ({toolchain}): {error}"
             ) from None

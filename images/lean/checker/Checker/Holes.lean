@@ -31,7 +31,7 @@ def holesOf (before : Point) (step : Step) : IO (Array Hole) := do
   let recorded := step.trees.foldl (init := #[]) <| InfoTree.foldInfo fun context info holes => Id.run do
     let .ofTermInfo term := info | holes
     let some label := labelOf? term.expr | holes
-    if holes.any (·.label == label) then return holes
+    if !term.stx.isOfKind ``Parser.Term.sorry || holes.any (·.label == label) then return holes
     let (start, stop) := (startByte term.stx, endByte term.stx)
     let asTerm := step.command.find? fun s => s.isOfKind ``Parser.Term.sorry && startByte s == start
     holes.push { start, stop, isTactic := asTerm.isNone, context, locals := term.lctx, label,

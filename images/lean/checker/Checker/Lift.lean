@@ -34,13 +34,14 @@ The text `theorem name : statement`, without a proof, to stand at `before`. `sta
 declarations of `after`, and is printed with those, so that a `match` stays one.
 -/
 def theoremText (before after : Point) (statement : ConstantVal) : IO String := do
-  let root := if before.scope.currNamespace.isAnonymous then "" else "_root_."
+  let (space, name) := (before.scope.currNamespace, privateToUserName statement.name)
+  let name := if space.isPrefixOf name then name.replacePrefix space .anonymous else `_root_ ++ name
   let undeclared := statement.levelParams.filter (!before.scope.levelNames.contains ·)
   let universes := if undeclared.isEmpty then "" else
     ".{" ++ ", ".intercalate (undeclared.map toString) ++ "}"
   let omitted := if before.includedVariables.isEmpty then "" else
     s!"omit {" ".intercalate (before.includedVariables.map toString)} in\n"
-  let heading := s!"{omitted}theorem {root}{privateToUserName statement.name}{universes} :\n    "
+  let heading := s!"{omitted}theorem {name}{universes} :\n    "
   for style in printStyles do
     let shown ← inlineSince before after statement.type fun name =>
       style.contains `pp.explicit || style.contains `pp.all || !isMatcherCore after.env name
@@ -66,8 +67,13 @@ def hole (before after : Point) (hole : Hole) (name : Name) : IO Lifted := do
   let (type, use) ← hole.inside (after.env.setExporting false) do
     unless ← isProp hole.type do throwError "this `sorry` stands for data, not for a proof"
     let written ← getLCtx
+    -- A definition sees every section variable, and would take each one that the step mentioned.
+    let taken := (localConstants after.kernel before.kernel).toList.flatMap (·.type.getForallBinderNames)
+    let firstOwn := ((written.findDecl? fun l => if l.isAuxDecl then some l.index else none)).getD 0
+    let isUsable (l : LocalDecl) := !l.isImplementationDetail &&
+      (firstOwn ≤ l.index || taken.contains (written.get! l.fvarId).userName)
     withExposedNames do
-      let locals := (← getLCtx).decls.toArray.filterMap (·.filter (!·.isImplementationDetail))
+      let locals := (← getLCtx).decls.toArray.filterMap (·.filter isUsable)
       let type ← instantiateMVars <| ← mkForallFVars (locals.map (·.toExpr)) hole.type (usedLetOnly := true)
       if type.hasMVar || type.hasFVar then throwError "its statement is not complete where it stands"
       let arguments := locals.filter (!·.isLet)

@@ -83,6 +83,12 @@ partial def prove (index budget : Nat) (depth := 0) : SearchM (Option Script) :=
     return proof
   return none
 
+private def loopsIn (goal : MVarId) : MetaM (Array Expr) := goal.withContext do
+  let target ← instantiateMVars (← goal.getType)
+  let words ← vocabularyOf #[target]
+  (← subterms #[target] (words.recursive.contains ·.getAppFn.constName)).filterM fun call =>
+    return !(← whnfR (← inferType call)).isForall
+
 /-- Gives a goal one more move for each loop that it runs. -/
 def addInvariants (index : Nat) : SearchM Unit := do
   let { goal, state, .. } ← node index
@@ -91,14 +97,13 @@ def addInvariants (index : Nat) : SearchM Unit := do
   for stage in [0:4] do
     let terms ← goal.withContext do (#[← goal.getType] ++ (← hypotheses).map (·.type)).mapM instantiateMVars
     let plain := (← vocabularyOf terms).plain
-    let tactic := #["intros", s!"simp only{← listed plain} at *",
+    let tactic := #[s!"simp only{← listed plain} at *", "intros",
       s!"simp only{← listed plain (restatements terms)} at *", "simp only [*, ↓reduceIte]"][stage]!
+    -- What is said of the loop must stay in the target, to be generalised with it.
+    if tactic == "intros" && !(← loopsIn goal).isEmpty then continue
     if let some [next] ← runScript goal [tactic] 3000 then (goal, prelude) := (next, prelude ++ [tactic])
-  let target ← instantiateMVars (← goal.getType)
-  let words ← vocabularyOf #[target]
-  let calls ← goal.withContext do
-    (← subterms #[target] (words.recursive.contains ·.getAppFn.constName)).filterM fun call =>
-      return !(← whnfR (← inferType call)).isForall
+  let words ← vocabularyOf #[← instantiateMVars (← goal.getType)]
+  let calls ← loopsIn goal
   let deadline ← read
   for call in calls.take 2 do
     let now ← IO.monoMsNow
