@@ -58,7 +58,7 @@ class Potluck:
         def answers():
             assert server.poll() is None, "the coordinator ended"
             try:
-                return httpx.get(f"{url}/openapi.json")
+                return httpx.get(f"{url}/healthz")
             except httpx.TransportError:
                 return False
 

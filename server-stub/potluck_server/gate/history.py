@@ -6,7 +6,7 @@ from pathlib import Path
 from dulwich.errors import NotGitRepository
 from dulwich.object_store import iter_tree_contents
 from dulwich.objects import Blob, ObjectID
-from dulwich.objectspec import parse_commit
+from dulwich.objectspec import parse_commit, parse_object
 from dulwich.repo import Repo
 
 from potluck.errors import InputError
@@ -20,8 +20,8 @@ class Base:
     def __init__(self, corpus: Path, revision: str) -> None:
         try:
             self._repo = Repo(corpus)
-            tree = parse_commit(self._repo, revision).tree
-        except (NotGitRepository, KeyError, ValueError, AssertionError):
+            tree = parse_commit(self._repo, parse_object(self._repo, revision).id).tree
+        except (NotGitRepository, KeyError, ValueError, IndexError, AssertionError):
             raise InputError(
                 f"{corpus} has no git revision {revision!r}; in CI, fetch the whole history"
             ) from None

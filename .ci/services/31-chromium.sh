@@ -1,0 +1,1 @@
+apt_install --no-install-recommends chromium fonts-dejavu-core git

@@ -1,0 +1,277 @@
+"""The coordinator's throughput, lease latency and heartbeats, over HTTP with durable commits.
+
+    python bench/coordinator.py [PART...] [--database URL] [--units N] [--goals N]
+
+The parts are throughput, latency, heartbeats and lean. The load generator shares the machine.
+`--database` names an empty PostgreSQL database, whose public schema is dropped before each run.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import uvloop
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from potluck.plugins import Plugins
+from potluck.sandbox import Sandboxes
+from potluck.seam import Candidate
+from potluck.wire import API, LeaseRequest, Upload
+from potluck_server import accounts, intake, offers, reports
+from potluck_server.database import Database
+from support import toy_plugin
+from support.programs import free_port
+
+SLOW_DISK = """
+import os, time
+from potluck_server.database import Database
+commit, delay = Database._commit, float(os.environ["COMMIT_SECONDS"])
+if delay:
+    Database._commit = lambda self, cursor: (time.sleep(delay), commit(self, cursor))
+from potluck.cli import main
+main()
+"""
+
+
+class Connection(asyncio.Protocol):
+    """Just enough HTTP: a full client would use more of the machine than the server does."""
+
+    def connection_made(self, transport):
+        self.transport, self.received = transport, b""
+
+    def data_received(self, data):
+        self.received += data
+        head, found, body = self.received.partition(b"\r\n\r\n")
+        if found and len(body) >= int(head.partition(b"content-length: ")[2].split(None, 1)[0]):
+            self.received = b""
+            self.answer.set_result((head[9:12], body))
+
+    async def post(self, path, token, message):
+        body = json.dumps(message).encode()
+        head = f"POST {API}{path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n"
+        self.answer = asyncio.get_running_loop().create_future()
+        self.transport.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+        status, reply = await self.answer
+        assert status == b"200", reply
+        return json.loads(reply)
+
+
+class Project:
+    def __init__(self, folder, address, images):
+        self.folder, self.images = folder, images
+        self.address = address or str(folder / "queue.db")
+        if address:
+            import psycopg
+
+            with psycopg.connect(address, autocommit=True) as connection:
+                connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        self.database = Database(self.address)
+        for plugin, digest in images.items():
+            self.database.write(intake.pin, plugin, digest)
+
+    def add(self, units):
+        self.database.write(intake.add, list(units), intake.Placement())
+
+    def add_toys(self, count):
+        """In SQL, because admitting a million one by one is not what is being timed."""
+        self.add([toy_plugin.toy("u1")])
+        numbers = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < :count)"
+        for sql in (
+            """INSERT INTO units (number, id, plugin, image, tier, origin, added, difficulty)
+            SELECT i, 'u' || i, 'toy', '', 'VERIFIED', 'operator', :now, 1 FROM n""",
+            """INSERT INTO specs (unit, admitted, search)
+            SELECT 'u' || i, REPLACE(admitted, 'u1', 'u' || i), '' FROM n, specs""",
+        ):
+            self.database.write(lambda db, sql=sql: db.run(f"{numbers} {sql}", count=count))
+
+    def invite(self, count):
+        return self.database.write(lambda db: [accounts.invite(db, f"v{n}") for n in range(count)])
+
+    def wait_until_merged(self):
+        while self.database.read(
+            lambda db: db.value("SELECT 1 FROM units WHERE dirty > 0 LIMIT 1")
+        ):
+            time.sleep(0.05)
+
+    @contextmanager
+    def serving(self, *options, commit_seconds=0):
+        self.port = free_port()
+        variables = toy_plugin.install(self.folder / "site", "Toy") | {
+            "COMMIT_SECONDS": str(commit_seconds),
+            "POTLUCK_HOME": str(self.folder),
+            "POTLUCK_REQUESTS_PER_SECOND": "100000",
+        }
+        words = ["server", "run", "--port", str(self.port), "--database", self.address, *options]
+        command = [sys.executable, "-c", SLOW_DISK, *words]
+        server = subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE)
+        try:
+            assert b"serving" in (line := server.stderr.readline()), line
+            self.cpu = lambda: sum(psutil.Process(server.pid).cpu_times()[:2])
+            yield
+        finally:
+            server.kill()
+            server.wait()
+
+    async def connect(self):
+        loop = asyncio.get_running_loop()
+        return (await loop.create_connection(Connection, "127.0.0.1", self.port))[1]
+
+
+@contextmanager
+def project(arguments, images):
+    with tempfile.TemporaryDirectory(prefix="potluck-bench-") as folder:
+        made = Project(Path(folder), arguments.database, images)
+        with made.database:
+            yield made
+
+
+def show(name, figure, target):
+    print(f"{name:44} {figure:42} target: {target}", flush=True)
+
+
+def lease_to_merged(made, tokens, batch, answer, count):
+    async def volunteer(token):
+        connection = await made.connect()
+        request = {"images": made.images, "count": batch}
+        while leases := (await connection.post("/leases", token, request))["leases"]:
+            uploads = [{**answer(x["unit"]), "lease": x["id"]} for x in leases]
+            if batch == 1:
+                receipts = [await connection.post("/results", token, uploads[0])]
+            else:
+                reply = await connection.post("/results/batch", token, {"uploads": uploads})
+                receipts = reply["receipts"]
+            assert all(receipt["standing"] == "accepted" for receipt in receipts), receipts
+
+    async def everyone():
+        await asyncio.gather(*map(volunteer, tokens))
+
+    made.wait_until_merged()
+    started, cpu = time.perf_counter(), made.cpu()
+    uvloop.run(everyone())
+    made.wait_until_merged()
+    seconds = time.perf_counter() - started
+    assert set(made.database.read(reports.census)) == {"solved"}
+    return (
+        f"{count / seconds:,.0f} a second ({1000 * (made.cpu() - cpu) / count:.2f} ms of CPU each)"
+    )
+
+
+def throughput(arguments, plugins):
+    def answer(unit):
+        return {"unit": unit["id"], "candidate": {"text": json.dumps(unit["spec"])}}
+
+    for name, batch, commit_seconds, target in (
+        ("lease to merged", 1, 0, "500"),
+        ("lease to merged, in batches of 8", 8, 0, "1,000"),
+        ("lease to merged, when a commit takes 5 ms", 1, 0.005, "250"),
+    ):
+        with project(arguments, {"toy": plugins.sandboxes.digest("python")}) as made:
+            made.add_toys(arguments.units)
+            with made.serving(commit_seconds=commit_seconds):
+                figure = lease_to_merged(made, made.invite(64), batch, answer, arguments.units)
+        show(name, figure, f"{target} a second")
+
+
+def latency(arguments, plugins):
+    async def median_lease(made, tokens):
+        connection, times = await made.connect(), []
+        for token in tokens * 30:
+            started = time.perf_counter()
+            assert (await connection.post("/leases", token, {"images": made.images}))["leases"]
+            times.append(time.perf_counter() - started)
+        return 1000 * statistics.median(times)
+
+    medians = []
+    for count in (10**4, 10**6):
+        with project(arguments, {"toy": plugins.sandboxes.digest("python")}) as made:
+            made.add_toys(count)
+            with made.serving("--no-merge"):
+                medians.append(uvloop.run(median_lease(made, made.invite(30))))
+    figure = f"{medians[1] / medians[0]:.2f}x ({medians[1]:.2f} ms against {medians[0]:.2f})"
+    show("lease latency, 1,000,000 units to 10,000", figure, "1.5x at most")
+
+
+def heartbeats(arguments, plugins, volunteers=30_000, period=30):
+    """One round. Each volunteer connects anew, and is timed from when its heartbeat was due."""
+
+    async def beat(made, token, lease, due, times):
+        connection = await made.connect()
+        assert (await connection.post("/renewals", token, {"leases": [lease]}))["leases"] == [lease]
+        times.append(time.perf_counter() - due)
+        connection.transport.close()
+
+    async def one_round(made, held):
+        times = []
+        await beat(made, *held[0], 0, [])
+        started = time.perf_counter()
+        async with asyncio.TaskGroup() as group:
+            for number, (token, lease) in enumerate(held):
+                due = started + number * period / volunteers
+                if (early := due - time.perf_counter()) > 0:
+                    await asyncio.sleep(early)
+                group.create_task(beat(made, token, lease, due, times))
+        return times
+
+    with project(arguments, {"toy": plugins.sandboxes.digest("python")}) as made:
+        made.add_toys(volunteers)
+        tokens, request = made.invite(volunteers), LeaseRequest(images=made.images)
+
+        def lease_one(db, token):
+            volunteer = accounts.identify(db, accounts.hash_token(token))
+            return token, offers.lease(db, volunteer, request).leases[0].id
+
+        held = made.database.write(lambda db: [lease_one(db, token) for token in tokens])
+        with made.serving("--no-merge"):
+            cpu = made.cpu()
+            times = uvloop.run(one_round(made, held))
+            share = (made.cpu() - cpu) / period
+    p99 = 1000 * statistics.quantiles(times, n=100)[-1]
+    figure = f"p99 {p99:.0f} ms ({share:.0%} of a core)"
+    show("30,000 volunteers, a heartbeat every 30 s", figure, "p99 under 100 ms")
+
+
+def lean(arguments, plugins):
+    """Each goal is served under ten ids, and every upload is replayed by the kernel."""
+    units, answers = [], {}
+    for n in range(arguments.goals):
+        source = f"theorem t (a b : Nat) (h : a < b) : a + {n} < 2 * b + {n + 1} := by\n  sorry\n"
+        unit = plugins.take("bench", {"plugin": "lean", "id": "t", "spec": {"source": source}})
+        candidate = Candidate(text=source.replace("sorry", "omega"))
+        evidence = plugins.verify(unit, candidate).evidence
+        for name in (f"t{n}-{copy}" for copy in range(10)):
+            units.append(unit.model_copy(update={"id": name}))
+            upload = Upload(lease="", unit=name, candidate=candidate, evidence=evidence)
+            answers[name] = upload.model_dump(mode="json")
+    plugins.sandboxes.release_idle()
+    with project(arguments, {"lean": plugins.sandboxes.digest("lean")}) as made, made.serving():
+        tokens, warming = made.invite(8), len(units) // 10
+        for part in (units[:warming], units[warming:]):
+            made.add(part)
+            figure = lease_to_merged(made, tokens, 1, lambda unit: answers[unit["id"]], len(part))
+    show("lease to merged, with Lean's replay", figure, "40 a second")
+
+
+PARTS = {part.__name__: part for part in (throughput, latency, heartbeats, lean)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument("--database")
+    parser.add_argument("--units", type=int, default=4000)
+    parser.add_argument("--goals", type=int, default=40)
+    arguments = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with Sandboxes() as sandboxes:
+        for name in arguments.parts or PARTS:
+            PARTS[name](arguments, Plugins(sandboxes))
