@@ -3,9 +3,10 @@
 import os
 
 import psutil
-from pydantic import BaseModel, Field, field_validator
+from pydantic import Field, field_validator
 
 from potluck_client.hours import parse_hours
+from potluck_client.image_settings import ImageSettings
 
 MEMORY_MB_PER_CORE = 2048
 MAX_SLOTS = 256
@@ -21,7 +22,7 @@ def machine_memory_mb() -> int:
     return psutil.virtual_memory().total // 2**20
 
 
-class DaemonSettings(BaseModel):
+class DaemonSettings(ImageSettings):
     cores: int = Field(default_factory=lambda: machine_cores() - machine_cores() // 4, ge=1)
     """How many units may search or verify at once."""
     slots: int | None = Field(default=None, ge=1, le=MAX_SLOTS)

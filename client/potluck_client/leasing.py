@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import structlog
@@ -14,6 +15,7 @@ from potluck_client.backoff import Backoff
 from potluck_client.coordinator import CoordinatorClient
 from potluck_client.jobs import Job
 from potluck_client.loop import Loop, now
+from potluck_client.project_images import ProjectImages
 from potluck_client.settings import Settings
 from potluck_client.workshop import Offer, Workshop
 
@@ -25,15 +27,6 @@ SURVEY_SECONDS = 60
 CREDIT_SECONDS = 3
 MAX_LEASES = 64
 MAX_RENEW_SECONDS = 30
-
-
-def approved_project_images(project: Project, settings: Settings, workshop: Workshop) -> list[str]:
-    """The digests for `LeaseRequest.project_images`. Units that name any other image are refused.
-
-    This runs before the first lease and then every so often, on a thread of its own, so it may
-    take its time, and say what it is doing in `workshop.activity`.
-    """
-    return workshop.own_images
 
 
 class Leasing:
@@ -51,6 +44,7 @@ class Leasing:
         self.project: Project | None = None
         self.account: Account | None = None
         self.offer: Offer | None = None
+        self._images = ProjectImages()
         self.overtaken: set[str] = set()
         """Units whose results arrived while the last request was open, and so may be done."""
         self.idle_reason = ""
@@ -71,6 +65,7 @@ class Leasing:
     def start_afresh(self) -> None:
         self.backoff.reset()
         self._surveys.reset()
+        self._images.try_again()
         self.offer = None
         self._starts += 1
         self.hang_up()  # an open request names the old plugins
@@ -139,20 +134,27 @@ class Leasing:
         # The token is tried first, so that nothing is built for a project that would refuse it.
         self.account = self.account or self._coordinator.account()
         self.project = project = self._coordinator.project()
-        approved = approved_project_images(project, settings, workshop)
-        return workshop.offer(project, settings.plugins, approved)
+        # The bundled images come first, as a project's own may share their layers.
+        offer = workshop.offer(project, settings.plugins, ())
+        if not offer.images.keys() & project.plugins:
+            return offer
+        url, token = self._coordinator.url, self._coordinator.token
+        approved = self._images.follow(url, token, settings, workshop)
+        return replace(offer, project_images=tuple(approved))
 
     def _surveyed(self, starts: int, done: Future[Offer]) -> None:
         self._surveying = False
         if starts != self._starts:  # it was made under the old settings
             return
         try:
-            self.offer = done.result()
+            earlier, self.offer = self.offer, done.result()
         except (PotluckError, OSError) as error:
             self._failed(error, self.backoff if self.offer is None else self._surveys)
         else:
             self._surveys.reset()
             self._surveys.until = now() + (SURVEY_SECONDS if self.offer.images else 5)
+            if earlier and earlier != self.offer:
+                self.expect_change()
             if not self.offer.images:
                 self._succeeded()
 
@@ -173,7 +175,11 @@ class Leasing:
         if answer.leases:
             self.idle_reason, self.nothing_left = "", False
             return
-        self.idle_reason = answer.idle_reason or "the project has no unit for this machine"
+        self.idle_reason = (
+            self._images.trouble or answer.idle_reason or "the project has no unit for this machine"
+        )
+        if self._images.is_news(answer.idle_reason):
+            self._surveys.reset()
         if changes == self._changes:
             self.nothing_left = not answer.busy
             if request.wait_seconds or not self._patient:

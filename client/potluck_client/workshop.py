@@ -71,13 +71,13 @@ class Workshop:
         self._built: set[str] = set()
         self._testing = threading.Lock()
         self._builder: subprocess.Popen[bytes] | None = None
-        self._closed = False
+        self.closed = False
 
     def fresh(self) -> "Workshop":
         return Workshop(self._backend, self.test_image)
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         if self._builder:
             self._builder.kill()
         self.sandboxes.close()
@@ -119,7 +119,7 @@ class Workshop:
 
     def _build(self, name: str) -> None:
         # In a process of its own, which can be stopped at once and takes its memory with it.
-        if name not in bundled_names() or self._is_built(name) or self._closed:
+        if name not in bundled_names() or self._is_built(name) or self.closed:
             return
         self.activity = f"building the {name} image, which happens once"
         command = sys.executable, "-P", "-m", "potluck", "image", "build", name

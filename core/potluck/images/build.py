@@ -3,15 +3,16 @@
 import platform
 import shutil
 import subprocess
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from potluck import paths
 from potluck.errors import ImageError
-from potluck.images import layers
+from potluck.images import claims, layers
 from potluck.images.progress import progress_bar
 from potluck.images.recipe import Recipe
-from potluck.images.store import PREFIX, Image, Store
+from potluck.images.store import MOUNT_POINTS, PREFIX, Image, Store
 
 _GLIBC = "x86_64-conda-linux-gnu/sysroot/lib64"
 _ALWAYS_KEPT = ["bin/bash", "lib/libreadline.so*", "lib/libtinfo*.so*", "lib/libgcc_s.so*"]
@@ -26,10 +27,15 @@ def ensure_image(reference: str) -> Image:
     """A stored image by its digest, or a bundled one by its name, built if need be."""
     store = default_store()
     if not reference.startswith("sha256:"):
-        return build(Recipe.named(reference), store)
+        built = build(Recipe.named(reference), store)
+        # Another home may run another version of Potluck, to which this image looks old.
+        if paths.state_dir().is_dir():
+            with suppress(OSError):
+                claims.claim(store.root, f"newest {reference}", [built.digest])
+        return built
     if image := store.get(reference):
         return image
-    raise ImageError(f"the image {reference} is not on this machine")
+    raise ImageError(f"the image {reference} is not on this machine; see `potluck image list`")
 
 
 def find_built(recipe: Recipe, store: Store) -> Image | None:
@@ -71,7 +77,7 @@ def _select_toolchain(recipe: Recipe, prefix: Path, tree: Path) -> Path:
     keep = recipe.keep + _ALWAYS_KEPT
     for path in layers.entries(prefix):
         name = path.relative_to(prefix).as_posix()
-        if path.is_dir() and not path.is_symlink():
+        if layers.is_folder(path):
             continue
         if path.parent == prefix / _GLIBC:
             layers.link_into(path, tree / "lib64" / path.name)
@@ -79,8 +85,8 @@ def _select_toolchain(recipe: Recipe, prefix: Path, tree: Path) -> Path:
             fnmatchcase(name, pattern) for pattern in recipe.drop
         ):
             layers.link_into(path, tree / PREFIX.lstrip("/") / name)
-    for mount_point in ("bin", "dev", "proc", "tmp"):
-        (tree / mount_point).mkdir()
+    for folder in ("bin", *MOUNT_POINTS):
+        (tree / folder).mkdir()
     (tree / "bin/sh").symlink_to(f"{PREFIX}/bin/bash")
     return tree
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 CHUNK_BYTES = 2**20
@@ -15,6 +15,25 @@ def entries(tree: Path) -> list[Path]:
     return sorted(
         Path(folder, name) for folder, folders, files in os.walk(tree) for name in folders + files
     )
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def merged(trees: Iterable[Path]) -> dict[Path, Path]:
+    """What stacked layers show, each folder before its contents, and where each entry is.
+
+    Nothing is below a link, so laying the result out cannot follow one to somewhere else.
+    """
+    top = {path.relative_to(tree): path for tree in trees for path in entries(tree)}
+    shown, folders = {}, {Path()}
+    for name, path in top.items():
+        if name.parent in folders:
+            shown[name] = path
+            if is_folder(path):
+                folders.add(name)
+    return shown
 
 
 def normal_mode(mode: int) -> int:
@@ -28,7 +47,7 @@ def tar_member(info: tarfile.TarInfo, chunks: Iterator[bytes]) -> Iterator[bytes
         yield bytes(padding)
 
 
-def _contents(path: Path) -> Iterator[bytes]:
+def contents(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while chunk := file.read(CHUNK_BYTES):
             yield chunk
@@ -45,7 +64,7 @@ def stream_layer(tree: Path) -> Iterator[bytes]:
             info.type = tarfile.DIRTYPE
         else:
             info.size = status.st_size
-        yield from tar_member(info, _contents(path) if info.size else iter(()))
+        yield from tar_member(info, contents(path) if info.size else iter(()))
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -59,10 +78,15 @@ def measure(tree: Path, advance: Callable[[int], None] = lambda amount: None) ->
     return f"sha256:{digest.hexdigest()}", size
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
 def link_into(source: Path, target: Path) -> None:
     """Put a file, link or empty folder at `target`, sharing a file's storage."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_dir() and not source.is_symlink():
+    if is_folder(source):
         target.mkdir(exist_ok=True)
     else:
         target.unlink(missing_ok=True)

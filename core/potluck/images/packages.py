@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import rattler
 
 from potluck.errors import ImageError
-from potluck.images.recipe import Recipe
+from potluck.images.layers import file_digest
+from potluck.images.recipe import Recipe, package_folder
 from potluck.images.store import PREFIX
 
 CHANNEL = "conda-forge"
@@ -54,6 +57,34 @@ def write_lock(recipe: Recipe) -> None:
     recipe.lock_file.write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
+def _is_intact(folder: Path, package: dict[str, Any]) -> bool:
+    """Whether a cached package is the locked one, with every file as its own list describes."""
+    try:
+        json.loads((folder / "info/index.json").read_bytes())
+        for entry in json.loads((folder / "info/paths.json").read_bytes())["paths"]:
+            path = folder / entry["_path"]
+            path.lstat()
+            if (
+                entry["path_type"] == "hardlink"
+                and file_digest(path) != f"sha256:{entry['sha256']}"
+            ):
+                return False
+        return bytes.fromhex(package["sha256"]) in Path(f"{folder}.lock").read_bytes()
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
+
+
+def _clear_damaged(recipe: Recipe, cache: Path) -> list[dict[str, Any]]:
+    """Returns the packages that have to be fetched. rattler trusts whatever it finds cached."""
+    missing = []
+    for package in recipe.locked():
+        if not _is_intact(folder := cache / package_folder(package), package):
+            Path(f"{folder}.lock").unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            missing.append(package)
+    return missing
+
+
 def install(recipe: Recipe, prefix: Path, cache: Path) -> None:
     """Unpack the locked packages, checked by hash. No script of theirs runs."""
     channel = rattler.Channel(CHANNEL).base_url
@@ -75,8 +106,9 @@ def install(recipe: Recipe, prefix: Path, cache: Path) -> None:
         )
         for package in recipe.locked()
     ]
-    megabytes = sum(package["size"] for package in recipe.locked()) // 10**6
-    print(f"Fetching the {recipe.name} image's packages ({megabytes} MB, once)...", file=sys.stderr)
+    if missing := _clear_damaged(recipe, cache):
+        size = max(1, sum(package["size"] for package in missing) // 10**6)
+        print(f"Fetching the {recipe.name} image's packages ({size} MB, once)...", file=sys.stderr)
     try:
         asyncio.run(
             rattler.install(
@@ -86,7 +118,7 @@ def install(recipe: Recipe, prefix: Path, cache: Path) -> None:
                 platform=rattler.Platform("linux-64"),
                 alternative_target_prefix=PREFIX,
                 execute_link_scripts=False,
-                show_progress=sys.stderr.isatty(),
+                show_progress=bool(missing) and sys.stderr.isatty(),
             )
         )
     except Exception as error:

@@ -23,6 +23,11 @@ def bundled_names() -> list[str]:
     return sorted(recipe.parent.name for recipe in sources_dir().glob("*/image.toml"))
 
 
+def package_folder(package: dict[str, Any]) -> str:
+    """Its name in the package cache."""
+    return "{name}-{version}-{build}".format(**package)
+
+
 def _fingerprint(*values: object) -> str:
     return hashlib.sha256(json.dumps([BUILDER_VERSION, *values]).encode()).hexdigest()
 

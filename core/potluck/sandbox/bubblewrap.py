@@ -14,15 +14,30 @@ import psutil
 from potluck.errors import LimitError, SandboxError
 from potluck.images.store import PREFIX, Image
 from potluck.sandbox.base import NOBODY, Limits, Process
+from potluck.sandbox.seccomp import filter_program
+
+OPEN_FILES = 1024
 
 # --die-with-parent follows the thread that started the process, so one lasting thread starts all.
 _spawner = ThreadPoolExecutor(1, "bubblewrap")
 
-_BECOME_NOBODY = (
-    f"import os, sys; os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY}); "
-    "os.execv(sys.argv[1], sys.argv[1:])"
-)
+_BECOME_NOBODY = str(Path(__file__).with_name("become_nobody.py"))
+_READY = b"\0"
+"""Written just before the command runs, to tell bubblewrap's own failures from the command's."""
 _ANONYMOUS_KB = re.compile(r"^Pss_(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
+
+
+def _spawn(arguments: list[str], passed: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        arguments,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        pass_fds=[passed],
+        env={},
+        cwd="/",
+        start_new_session=True,
+    )
 
 
 class Bubblewrap:
@@ -32,18 +47,25 @@ class Bubblewrap:
         self._tool = tool
 
     def start(self, image: Image, command: Sequence[str], limits: Limits) -> Process:
+        try:
+            with os.fdopen(os.memfd_create("seccomp"), "r+b", buffering=0) as rules:
+                rules.write(filter_program())
+                rules.seek(0)
+                child = _spawner.submit(
+                    _spawn, self._arguments(image, command, limits, rules.fileno()), rules.fileno()
+                ).result()
+        except OSError as error:
+            raise SandboxError(f"bubblewrap cannot start: {error}") from error
+        return _BubblewrapProcess(child, limits)
+
+    def _arguments(
+        self, image: Image, command: Sequence[str], limits: Limits, rules: int
+    ) -> list[str]:
         bwrap = f"{PREFIX}/bin/bwrap"
         tool, root = str(self._tool.rootfs), str(image.rootfs)
         outer: list[str] = []
         if os.geteuid() == 0:
-            # The kernel applies no process limit to root, so run as nobody. Root's folders are
-            # closed to nobody, so an outer mount namespace shows both images under /mnt.
-            outer = [
-                *(tool + bwrap, "--die-with-parent", "--dev-bind", "/", "/"),
-                *("--tmpfs", "/mnt"),
-                *("--ro-bind", tool, "/mnt/tool", "--ro-bind", root, "/mnt/root"),
-                *(sys.executable, "-I", "-S", "-c", _BECOME_NOBODY),
-            ]
+            outer = [sys.executable, "-I", "-S", _BECOME_NOBODY, tool, root]
             tool, root = "/mnt/tool", "/mnt/root"
         inner = [
             *(tool + bwrap, "--unshare-all", "--unshare-user", "--disable-userns"),
@@ -51,40 +73,36 @@ class Bubblewrap:
             *("--uid", str(NOBODY), "--gid", str(NOBODY), "--ro-bind", root, "/"),
             *("--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"),
             *("--size", str(limits.tmp_mb * 2**20), "--tmpfs", "/tmp", "--chdir", "/tmp"),
+            *("--seccomp", str(rules)),
         ]
         for variable, value in image.environment.items():
             inner += ["--setenv", variable, value]
         # Set inside the user namespace, where only this sandbox's processes are counted.
-        limited = f'ulimit -c 0 -u {limits.processes} -d {limits.memory_mb * 1024} && exec "$@"'
-        inner += [f"{PREFIX}/bin/bash", "--norc", "-c", limited, "sandbox", *command]
-        pipe = subprocess.PIPE
-        try:
-            child = _spawner.submit(
-                lambda: subprocess.Popen(
-                    outer + inner,
-                    stdin=pipe,
-                    stdout=pipe,
-                    stderr=pipe,
-                    env={},
-                    cwd="/",
-                    start_new_session=True,
-                )
-            ).result()
-        except OSError as error:
-            raise SandboxError(f"bubblewrap cannot start: {error}") from error
-        return _BubblewrapProcess(child, limits)
+        # If the owner died before --die-with-parent took effect, printf fails and nothing runs.
+        limited = (
+            f"ulimit -c 0 -n {OPEN_FILES} -u {limits.processes} -d {limits.memory_mb * 1024} "
+            '&& printf "\\0" && exec "$@"'
+        )
+        return [*outer, *inner, f"{PREFIX}/bin/bash", "--norc", "-c", limited, "sandbox", *command]
 
 
 class _BubblewrapProcess(Process):
     def __init__(self, child: subprocess.Popen[bytes], limits: Limits) -> None:
         assert child.stdin and child.stdout and child.stderr
         self._child = child
+        self._is_ready = False
         self._pipes = child.stdin, child.stdout, child.stderr
         self._buffer_is_stdout = {child.stdout.fileno(): True, child.stderr.fileno(): False}
         super().__init__(limits, child.stdin.fileno(), self._buffer_is_stdout)
 
     def _receive(self, descriptor: int, data: bytes) -> None:
-        (self.stdout if self._buffer_is_stdout[descriptor] else self.stderr).extend(data)
+        if not self._buffer_is_stdout[descriptor]:
+            self.stderr += data
+        elif self._is_ready:
+            self.stdout += data
+        else:
+            self._is_ready = data.startswith(_READY)
+            self.stdout += data.removeprefix(_READY)
 
     def _close_stdin(self) -> None:
         self._pipes[0].close()
@@ -101,7 +119,12 @@ class _BubblewrapProcess(Process):
             raise LimitError(f"used more than {self.limits.memory_mb} MB of memory")
 
     def exit_code(self) -> int:
-        return self._child.wait()
+        code = self._child.wait()
+        if not self._is_ready:
+            raise SandboxError(f"bubblewrap cannot make a sandbox: {self.last_words()}")
+        if code < 0:  # a signal to the command itself is reported as 128 and its number
+            raise SandboxError("a sandbox was stopped from outside")
+        return code
 
     def kill(self) -> None:
         self._child.kill()

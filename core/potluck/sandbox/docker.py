@@ -19,9 +19,8 @@ from docker.models.containers import Container
 from docker.types import LogConfig, Ulimit
 
 from potluck import paths
-from potluck.errors import ImageError, LimitError, SandboxError
-from potluck.images.archive import stream_archive
-from potluck.images.progress import progress_bar
+from potluck.errors import LimitError, SandboxError
+from potluck.images.engine import ensure_loaded
 from potluck.images.store import PREFIX, Image
 from potluck.sandbox import leftovers
 from potluck.sandbox.base import NOBODY, Limits, Process
@@ -29,7 +28,6 @@ from potluck.sandbox.engine import Endpoint
 
 HOME_LABEL = "org.potluck.home"
 OWNER_LABEL = "org.potluck.owner"
-LOAD_SECONDS = 3600
 HEARTBEAT_SECONDS = 6
 ORPHAN_SECONDS = 25
 _STREAM_HEADER_BYTES = 8
@@ -147,23 +145,8 @@ class Docker:
         """Load the image if the engine lacks it, and refuse one that only borrows its tag."""
         with self._loading, _engine_errors(f"load the image {image.name}"):
             if image.digest not in self._loaded:
-                try:
-                    found = self._client.images.get(image.tag)
-                except docker.errors.ImageNotFound:
-                    self._load(image)
-                    found = self._client.images.get(image.tag)
-                if found.attrs["RootFS"]["Layers"] != list(image.layers):
-                    raise ImageError(
-                        f"the engine's {image.tag} is not the pinned image {image.digest}; "
-                        f"remove it with `docker rmi {image.tag}`"
-                    )
-                self._loaded[image.digest] = str(found.id)
+                self._loaded[image.digest] = ensure_loaded(self.endpoint.host, image)
             return self._loaded[image.digest]
-
-    def _load(self, image: Image) -> None:
-        with progress_bar(f"Loading {image.name} into the engine", image.size) as advance:
-            archive: Any = stream_archive(image, advance)  # sent in chunks, whatever the stubs say
-            docker.DockerClient(self.endpoint.host, timeout=LOAD_SECONDS).images.load(archive)
 
     def start(self, image: Image, command: Sequence[str], limits: Limits) -> Process:
         engine_id = self._engine_id(image)

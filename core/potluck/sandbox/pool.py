@@ -5,9 +5,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import BinaryIO, Self
 
-from potluck.errors import LimitError, SandboxError
+from potluck.errors import ImageError, LimitError, SandboxError
 from potluck.images.build import ensure_image
 from potluck.images.store import Image
 from potluck.sandbox import frames
@@ -26,16 +26,25 @@ class _Warm:
     idle_since: float = 0
 
 
+@dataclass
+class _Held:
+    """An image that cannot be pruned while `file` is open."""
+
+    image: Image
+    file: BinaryIO
+    used: float = 0
+
+
 class Sandboxes:
     """Safe to share between threads. Images are built, and the back end chosen, on first use."""
 
     def __init__(self, backend: str | None = None) -> None:
         self._choice = backend
         self._backend: Backend | None = None
-        self._images: dict[str, Image] = {}
+        self._images: dict[str, _Held] = {}
         self._preparing = threading.RLock()
         self._lock = threading.Lock()
-        self._running: set[Process] = set()
+        self._running: dict[Process, str] = {}
         self._idle: list[_Warm] = []
         self._closed = False
 
@@ -46,20 +55,28 @@ class Sandboxes:
         self.close()
 
     def image(self, reference: str) -> Image:
-        if reference not in self._images:
-            with self._preparing:
-                self._images[reference] = ensure_image(reference)
-        return self._images[reference]
+        with self._lock:
+            if held := self._images.get(reference):
+                held.used = time.monotonic()
+                return held.image
+        with self._preparing:
+            if reference not in self._images:
+                image = ensure_image(reference)
+                if (file := image.hold()) is None:
+                    raise ImageError(f"the image {image.digest} has just been pruned")
+                with self._lock:
+                    self._images[reference] = _Held(image, file, time.monotonic())
+        return self.image(reference)
 
     def digest(self, reference: str) -> str:
         return self.image(reference).digest
 
     def backend(self, reference: str) -> Backend:
         """The back end in use. The first call tries it on this image."""
-        with self._preparing:
-            if self._backend is None:
-                self._backend = choose_backend(self._choice, self.image(reference))
-            return self._backend
+        if self._backend is None:  # once it is chosen, nobody waits for another image's build
+            with self._preparing:
+                self._backend = self._backend or choose_backend(self._choice, self.image(reference))
+        return self._backend
 
     def run(self, program: Program, stdin: bytes = b"", *, seconds: float) -> Completed:
         """Run to the end in a fresh sandbox. Raises LimitError past a limit."""
@@ -95,9 +112,15 @@ class Sandboxes:
         raise LimitError(f"crashed its sandbox twice: {copy.process.last_words()}")
 
     def release_idle(self, seconds: float = 0) -> None:
-        """Stop the warm programs that have not been used for this long."""
+        """Stop the warm programs that have not been used for this long, and let go of images."""
         now = time.monotonic()
         self._release(lambda copy: now - copy.idle_since >= seconds)
+        with self._lock:
+            for reference in self._images.keys() - {*self._running.values()}:
+                # A bundled image stays: looked up again after an upgrade, it could be another.
+                can_go = self._closed or reference.startswith("sha256:")
+                if can_go and now - self._images[reference].used >= seconds:
+                    self._images.pop(reference).file.close()
 
     def close(self) -> None:
         """Stop everything. Calls in progress raise SandboxError."""
@@ -114,13 +137,15 @@ class Sandboxes:
         self._require_open()
         backend = self.backend(program.image)
         process = backend.start(self.image(program.image), program.command, program.limits)
-        self._running.add(process)
+        with self._lock:
+            self._running[process] = program.image
         if self._closed:
             process.kill()
         return process
 
     def _discard(self, process: Process) -> None:
-        self._running.discard(process)
+        with self._lock:
+            del self._running[process]
         process.close()
 
     def _warm_up(self, program: Program) -> _Warm:
