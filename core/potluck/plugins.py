@@ -11,6 +11,8 @@ from potluck.records import SUFFIXES, read_records
 from potluck.sandbox import Sandboxes
 from potluck.seam import Candidate, Outcome, Plugin, Refusal, Verdict, WorkUnit
 
+NO_UNITS = "holds no units"
+
 
 class Plugins:
     """The installed plugins, each loaded on first use. A broken one does not stop the others."""
@@ -57,7 +59,7 @@ class Plugins:
             )
         else:
             found = iter([Refusal(str(path), "no installed plugin reads this kind of file")])
-        yield next(found, Refusal(str(path), "holds no units"))
+        yield next(found, Refusal(str(path), NO_UNITS))
         yield from found
 
     def take(self, source: str, record: Mapping[str, Any]) -> WorkUnit | Refusal:

@@ -11,13 +11,15 @@ import structlog
 from potluck.errors import InfrastructureError
 from potluck.plugins import Plugins
 from potluck.seam import WorkUnit
-from potluck_server import intake, jobs, leases, operating, reports, tasks
+from potluck_server import intake, jobs, leases, operating, tasks
 from potluck_server.database import Database, Tx
+from potluck_server.intake import Intake, Placement
 from potluck_server.merging import Merger
 from potluck_server.worker import Worker, complain
 
 log = structlog.get_logger()
 
+BY_OPERATOR = Placement()
 INTAKE_BATCH = 500
 MERGE_SECONDS = 1
 PUSH_SECONDS = 10
@@ -60,53 +62,48 @@ class Coordinator:
         self._pinned: set[str] = set()
 
     def add(
-        self, units: Iterable[WorkUnit], priority: int = 0, dry_run: bool = False
-    ) -> intake.Intake:
+        self, units: Iterable[WorkUnit], placement: Placement = BY_OPERATOR, dry_run: bool = False
+    ) -> Intake:
         """Store admitted units. One that is already stored, just as it is, is left alone."""
         ordered, refusals = intake.in_order(units)
-        done = intake.Intake(refusals=refusals)
+        done = Intake(refusals=refusals)
         if dry_run:
-            done.extend(self.database.read(intake.preview, ordered))
+            done.extend(self.database.rehearse(intake.add, ordered, placement))
             return done
         self._pin(ordered)
-        placement = intake.Placement(priority=priority)
         for start in range(0, len(ordered), INTAKE_BATCH):  # so that leases go on meanwhile
             batch = ordered[start : start + INTAKE_BATCH]
             done.extend(self.database.write(intake.add, batch, placement))
         return done
 
-    def replace(self, units: Iterable[WorkUnit], priority: int = 0) -> intake.Intake:
+    def replace(
+        self, units: Iterable[WorkUnit], placement: Placement = BY_OPERATOR, dry_run: bool = False
+    ) -> Intake:
         """Like `add`, but a changed unit replaces the stored one, all in one transaction.
 
         Its result is replayed before this returns, and kept only if it still passes. Pass every
         unit of a source, changed or not: see `operating.replace`.
         """
         ordered, refusals = intake.in_order(units)
-        self._pin(ordered)
-        done = self.database.write(operating.replace, ordered, intake.Placement(priority=priority))
+        if dry_run:
+            done = self.database.rehearse(operating.replace, ordered, placement)
+        else:
+            self._pin(ordered)
+            done = self.database.write(operating.replace, ordered, placement)
+            self.drain(jobs.any_recheck)
         done.refusals += refusals
-        if done.replaced:
-            self.drain()
         return done
-
-    def retire(self, ids: Sequence[str]) -> None:
-        """Stop serving these units. `replace` brings one back."""
-        self.database.write(operating.retire, ids)
-
-    def entries(self) -> list[reports.Entry]:
-        """Every unit, with its standing result and merged files."""
-        return self.database.read(lambda db: list(reports.entries(db)))
 
     def _pin(self, units: Sequence[WorkUnit]) -> None:
         for plugin, digest in tasks.own_pins(self.plugins, units).items():
             self.database.write(intake.pin, plugin, digest)
 
-    def drain(self) -> None:
-        """Wait until the queued replays, folds and audits are done, helping if need be."""
+    def drain(self, busy: Callable[[Tx], bool] = jobs.any_in_hand) -> None:
+        """Wait until the queued jobs are done, helping if need be."""
         with ExitStack() as stack:
-            if self.worker is None:
-                stack.enter_context(self.working(1))
-            while self.database.read(jobs.any_in_hand):
+            while self.database.read(busy):
+                if self.worker is None:
+                    stack.enter_context(self.working(1))
                 time.sleep(0.02)
 
     @contextmanager

@@ -187,6 +187,19 @@ class Database:
     ) -> T:
         return self.submit(work, *args, **kwargs).result()
 
+    def rehearse(
+        self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run a write for its answer, and undo it."""
+
+        def undone(db: Tx) -> T:
+            db.run("SAVEPOINT rehearsal")
+            answer = work(db, *args, **kwargs)
+            db.run("ROLLBACK TO SAVEPOINT rehearsal")
+            return answer
+
+        return self.write(undone)
+
     def read(
         self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +35,8 @@ class Placement:
     origin: str = "operator"
     depth: int = 0
     priority: int = 0
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """The name of the operator's file or project, by the unit's id."""
 
 
 def normal(unit: WorkUnit) -> WorkUnit:
@@ -111,20 +113,6 @@ def add(db: Tx, ordered: Sequence[WorkUnit], placement: Placement) -> Intake:
     return done
 
 
-def preview(db: Tx, ordered: Sequence[WorkUnit]) -> Intake:
-    """What `add` would do."""
-    done = Intake()
-    present: set[str] = set()
-    for unit in ordered:
-        if reason := _clash(db, unit) or objection(db, unit, present):
-            done.refusals.append(Refusal(unit.id, reason))
-        else:
-            (done.unchanged if stored.unit_row(db, unit.id) else done.added).append(unit.id)
-            if unit.tier is not Tier.SCORED:
-                present.add(unit.id)
-    return done
-
-
 def _clash(db: Tx, unit: WorkUnit) -> str | None:
     row = db.one("SELECT admitted, hidden_digest FROM specs WHERE unit = :id", id=unit.id)
     if row is None:
@@ -132,7 +120,7 @@ def _clash(db: Tx, unit: WorkUnit) -> str | None:
     same = public(WorkUnit.model_validate_json(row.admitted)) == public(unit)
     if same and row.hidden_digest == hidden_digest(unit):
         return None
-    return "another unit already has this id; `server add --replace` replaces it"
+    return "another unit already has this id; `server sync` or `add --replace` replaces it"
 
 
 def _restore_hidden(db: Tx, unit: WorkUnit) -> None:
@@ -144,13 +132,17 @@ def _restore_hidden(db: Tx, unit: WorkUnit) -> None:
 
 def insert(db: Tx, unit: WorkUnit, placement: Placement, number: int | None = None) -> None:
     db.run(
-        """INSERT INTO units (number, id, plugin, image, tier, origin, depth, priority, added)
-        VALUES (:number, :id, :plugin, '', :tier, :origin, :depth, :priority, :now)""",
+        """INSERT INTO units
+            (number, id, plugin, image, tier, origin, source, depth, priority, added)
+        VALUES (:number, :id, :plugin, '', :tier, :origin, :source, :depth, :priority, :now)""",
         number=number or (db.value("SELECT MAX(number) FROM units") or 0) + 1,
         id=unit.id,
         plugin=unit.plugin,
         tier=unit.tier.value,
-        **vars(placement),
+        origin=placement.origin,
+        source=placement.sources.get(unit.id, ""),
+        depth=placement.depth,
+        priority=placement.priority,
     )
     write_spec(db, unit)
 

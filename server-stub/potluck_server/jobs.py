@@ -55,6 +55,14 @@ def any_in_hand(db: Tx) -> bool:
     return bool(db.value("SELECT 1 FROM jobs WHERE faults < :most LIMIT 1", most=PATIENCE))
 
 
+def any_recheck(db: Tx) -> bool:
+    """Leaves out new uploads and audits, of which a busy project never runs out."""
+    sql = """SELECT 1 FROM jobs j LEFT JOIN results r ON r.lease = j.subject
+        WHERE j.faults < :most AND (j.kind = 'fold' OR j.kind = 'replay' AND r.state <> 'queued')
+        LIMIT 1"""
+    return bool(db.value(sql, most=PATIENCE))
+
+
 def take_turns(db: Tx, worker: str, replay_turns: int) -> list[list[Row]]:
     """Claim lanes that have work due, and return each one's next jobs."""
     db.run("DELETE FROM turns WHERE until < :now")

@@ -48,6 +48,8 @@ class ProjectFile(Versioned):
 class UnitFile(Versioned):
     number: int = Field(ge=1, le=MAX_NUMBER)
     origin: Literal["operator", "split", "result"]
+    source: str
+    """The name of the operator's file or project, if it came from one."""
     depth: int = Field(ge=0, le=100)
     priority: int = Field(ge=-MAX_PRIORITY, le=MAX_PRIORITY)
     added: float

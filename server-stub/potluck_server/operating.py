@@ -22,17 +22,27 @@ def replace(db: Tx, ordered: Sequence[WorkUnit], placement: intake.Placement) ->
         if row is None:
             done.extend(intake.add(db, [unit], placement))
             continue
+        old, source = stored.admitted_unit(db, unit.id), placement.sources.get(unit.id, row.source)
+        if old != unit and (reason := _other_source(row, source) or _cannot_replace(db, old, unit)):
+            done.refusals.append(Refusal(unit.id, reason))
+            continue
         if row.hold == UnitState.RETIRED:
             stored.set_hold(db, unit.id, None)
-        old = stored.admitted_unit(db, unit.id)
+        if source != row.source:
+            sql = "UPDATE units SET source = :source, dirty = dirty + 1 WHERE id = :id"
+            db.run(sql, id=unit.id, source=source)
         if old == unit:
             done.unchanged.append(unit.id)
-        elif reason := _cannot_replace(db, old, unit):
-            done.refusals.append(Refusal(unit.id, reason))
         else:
             _replace(db, old, unit, given)
             done.replaced.append(unit.id)
     return done
+
+
+def _other_source(row: Row, source: str) -> str | None:
+    if row.source in ("", source):
+        return None
+    return f"a unit from {row.source} has this id; if it is the same, give --source {row.source}"
 
 
 def _cannot_replace(db: Tx, old: WorkUnit, new: WorkUnit) -> str | None:

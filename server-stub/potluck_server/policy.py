@@ -23,6 +23,7 @@ class Policy(BaseModel):
     licence: str = _setting("not declared", "The licence of the results.", max_length=200)
     contact: str = _setting("", "How to ask for an invitation.", max_length=500)
     public_url: str = _setting("", "The address on the join page.", pattern=r"^(https?://\S+)?$")
+    image_registry: str = _setting("", "A repository that also holds the images.", max_length=500)
     private: bool = _setting(False, "Show units and results only to volunteers.")
     open_signup: bool = _setting(False, "Let anyone join without an invitation.")
     oldest_client: str = _setting("0", "Older clients are told to upgrade.", pattern=r"^\d[\d.]*$")

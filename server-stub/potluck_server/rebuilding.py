@@ -41,7 +41,9 @@ def restore(db: Tx, report: Report) -> None:
         if reason := intake.objection(db, unit):
             raise InputError(f"{unit.id}: {reason}")
         record = found[unit.id].record
-        placement = intake.Placement(record.origin, record.depth, record.priority)
+        placement = intake.Placement(
+            record.origin, record.depth, record.priority, {unit.id: record.source}
+        )
         intake.insert(db, unit, placement, record.number)
         for line in found[unit.id].attempts:
             _restore_attempt(db, unit.id, line)

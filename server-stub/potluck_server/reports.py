@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -159,6 +158,7 @@ def folder(db: Tx, unit: Row) -> dict[str, bytes]:
     record = layout.UnitFile(
         number=unit.number,
         origin=unit.origin,
+        source=unit.source,
         depth=unit.depth,
         priority=unit.priority,
         added=unit.added,
@@ -202,9 +202,3 @@ def entry(db: Tx, unit_id: str) -> Entry | None:
         volunteer=result and result.name,
         files=stored.files_of(result) if result else {},
     )
-
-
-def entries(db: Tx) -> Iterator[Entry]:
-    for unit_id in db.column("SELECT id FROM units ORDER BY number"):
-        if found := entry(db, unit_id):
-            yield found

@@ -20,6 +20,7 @@ from potluck_server import openapi
 from potluck_server.api import Api
 from potluck_server.coordinator import Coordinator
 from potluck_server.gatekeeper import Gatekeeper
+from potluck_server.images import ImageRoutes
 
 log = structlog.get_logger()
 
@@ -66,6 +67,7 @@ class WebServer(uvicorn.Server):
         app = Starlette(
             routes=[
                 *map(api.route, api.endpoints()),
+                *ImageRoutes(coordinator.database, gatekeeper).routes(),
                 Route("/openapi.json", lambda request: JSONResponse(document())),
                 *pages,
             ],

@@ -1,5 +1,7 @@
 import pytest
+from typer.testing import CliRunner
 
+from potluck.cli import app
 from potluck.plugins import Plugins
 from potluck_server.database import Database
 from support import toy_plugin
@@ -43,6 +45,17 @@ def ada(engine):
 @pytest.fixture
 def bo(engine):
     return engine.volunteer("bo", "other model")
+
+
+@pytest.fixture
+def server(address, plugins):
+    def run(*arguments, expect=0):
+        words = ["server", *map(str, arguments), "--database", address]
+        done = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert done.exit_code == expect, done.output
+        return done
+
+    return run
 
 
 @pytest.fixture

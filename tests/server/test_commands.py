@@ -14,17 +14,6 @@ from support.environment import json_lines
 from support.toy_plugin import toy
 
 
-@pytest.fixture
-def server(address, plugins):
-    def run(*arguments, expect=0):
-        words = ["server", *map(str, arguments), "--database", address]
-        done = CliRunner().invoke(app, words, catch_exceptions=False)
-        assert done.exit_code == expect, done.output
-        return done
-
-    return run
-
-
 def test_add_reports_every_bad_record_and_a_dry_run_stores_nothing(server, tmp_path):
     lines = [toy("a").model_dump_json(), "{", toy("b", spec={}).model_dump_json()]
     (file := tmp_path / "units.jsonl").write_text("\n".join(lines))

@@ -130,7 +130,7 @@ def test_a_result_does_not_outlive_a_change_to_what_it_assumed(engine, ada):
 def test_a_replacement_cannot_make_a_cycle_and_brings_back_a_retired_unit(engine):
     engine.add(toy("a"), toy("b", deps=["a"]))
     assert "cycle" in replace(engine, toy("a", deps=["b"])).refusals[0].reason
-    engine.coordinator.retire(["a"])
+    engine.write(operating.retire, ["a"])
     assert engine.state("a") == "retired"
     replace(engine, toy("a"))
     assert engine.state("a") == "open"

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from potluck.errors import InputError, SandboxError
-from potluck.seam import Candidate, CorpusChange, Outcome, Plugin, Verdict, WorkUnit
+from potluck.seam import Candidate, CorpusChange, Outcome, Patch, Plugin, Verdict, WorkUnit
 
 
 def toy(unit_id, **fields):
@@ -68,6 +68,12 @@ class ThoroughToy(Toy):
 
     def export(self, unit, candidate, evidence):
         return unit.id.encode()
+
+    def patch(self, path, closed, results):
+        said = [json.loads(results(unit.id).candidate.text)["answer"] for unit in closed]
+        file = path / "answers.txt"
+        text = file.read_bytes().decode() + "".join(f"{answer}\r\n" for answer in said)
+        return Patch({file: text}, [unit.id for unit in closed])
 
 
 def install(folder, plugin="ThoroughToy"):

@@ -1,14 +1,25 @@
 """`potluck server`."""
 
 from potluck.cli import command_group
-from potluck_server.commands import corpus, project, serving, units, volunteers
+from potluck_server.commands import (
+    admitting,
+    corpus,
+    patching,
+    project,
+    serving,
+    signing,
+    units,
+    volunteers,
+)
 
 app = command_group("Run a coordinator, and manage its units and volunteers.")
 
 for command in (
     serving.run,
     serving.worker,
-    units.add,
+    admitting.add,
+    admitting.sync,
+    patching.patch,
     units.units,
     units.show,
     units.attempts,
@@ -23,6 +34,7 @@ for command in (
     volunteers.revoke,
     project.status,
     project.settings,
+    signing.key,
     corpus.pin,
     corpus.rebuild,
 ):

@@ -12,10 +12,12 @@ from potluck import paths
 from potluck.cli import say
 from potluck.plugins import Plugins
 from potluck.sandbox import Sandboxes
+from potluck.seam import Refusal
 from potluck.text import shorten
 from potluck_server import policy
 from potluck_server.coordinator import Coordinator
 from potluck_server.database import Database
+from potluck_server.layout import MAX_PRIORITY
 
 DatabaseOption = Annotated[
     str | None,
@@ -27,6 +29,13 @@ DatabaseOption = Annotated[
 CorpusOption = Annotated[
     Path | None,
     typer.Option(envvar="POTLUCK_CORPUS", file_okay=False, help="[default: corpus, in the home]"),
+]
+PriorityOption = Annotated[
+    int, typer.Option(min=-MAX_PRIORITY, max=MAX_PRIORITY, help="Higher is handed out first.")
+]
+SourceOption = Annotated[
+    str | None,
+    typer.Option(help="What the project calls PATH. [default: the file's or folder's own name]"),
 ]
 
 
@@ -43,6 +52,14 @@ def open_database(address: str | None) -> Database:
 def open_coordinator(address: str | None, sandbox: str | None) -> Iterator[Coordinator]:
     with open_database(address) as database, Sandboxes(sandbox) as sandboxes:
         yield Coordinator(database, Plugins(sandboxes))
+
+
+def report_refusal(refusal: Refusal, as_json: bool) -> None:
+    status = "skipped" if refusal.skipped else "refused"
+    if as_json:
+        line = {"status": status, "source": refusal.source, "reason": refusal.reason}
+        print(json.dumps(line), flush=True)
+    say(f"{status} {refusal.source}: {refusal.reason}", error=True)
 
 
 def _cell(value: object) -> str:

@@ -1,92 +1,26 @@
 """The operator's commands for units and their results."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from potluck.cli import JsonOption, SandboxOption, say
-from potluck.errors import InputError
-from potluck.logs import configure_logs
-from potluck.seam import Refusal, WorkUnit
+from potluck.cli import JsonOption, say
 from potluck_server import intake, operating, reports, stored
 from potluck_server.commands.common import (
     DatabaseOption,
-    open_coordinator,
+    PriorityOption,
     open_database,
     print_rows,
 )
 from potluck_server.database import Tx
-from potluck_server.layout import MAX_PRIORITY
 from potluck_server.stored import ResultState, UnitState
 
 UnitArgument = Annotated[str, typer.Argument(metavar="UNIT")]
 UnitsArgument = Annotated[list[str], typer.Argument(metavar="UNIT...")]
-PriorityOption = Annotated[
-    int, typer.Option(min=-MAX_PRIORITY, max=MAX_PRIORITY, help="Higher is handed out first.")
-]
 ResultOption = Annotated[str | None, typer.Option(help="Which result, if several are waiting.")]
 
 ATTEMPT_COLUMNS = "lease volunteer model state tokens usd reason"
-
-
-def report_refusal(refusal: Refusal, as_json: bool) -> None:
-    status = "skipped" if refusal.skipped else "refused"
-    if as_json:
-        line = {"status": status, "source": refusal.source, "reason": refusal.reason}
-        print(json.dumps(line), flush=True)
-    say(f"{status} {refusal.source}: {refusal.reason}", error=True)
-
-
-def add(
-    sources: Annotated[list[Path], typer.Argument(metavar="PATH...")],
-    plugin: Annotated[str | None, typer.Option(help="[default: the one that reads PATH]")] = None,
-    priority: PriorityOption = 0,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Replace changed units, and re-check their results.")
-    ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Store nothing.")] = False,
-    as_json: JsonOption = False,
-    database: DatabaseOption = None,
-    sandbox: SandboxOption = None,
-) -> None:
-    """Admit files as units. Adding the same ones again changes nothing."""
-    if replace and dry_run:
-        raise InputError("--dry-run cannot tell what --replace would keep; give one of them")
-    configure_logs()
-    admitted: list[WorkUnit] = []
-    refused = 0
-    with open_coordinator(database, sandbox) as coordinator:
-        for path in sources:
-            for item in coordinator.plugins.load(path, plugin):
-                if isinstance(item, WorkUnit):
-                    admitted.append(item)
-                else:
-                    refused += not item.skipped
-                    report_refusal(item, as_json)
-        if replace:
-            done = coordinator.replace(admitted, priority)
-        else:
-            done = coordinator.add(admitted, priority, dry_run)
-    for refusal in done.refusals:
-        report_refusal(refusal, as_json)
-    refused += len(done.refusals)
-    for status in ("added", "replaced", "unchanged"):
-        for unit_id in getattr(done, status):
-            if as_json:
-                print(json.dumps({"status": status, "id": unit_id}))
-            elif dry_run:
-                say(f"{'would add' if status == 'added' else status} {unit_id}")
-    say(_summary(done, refused, dry_run), error=as_json)
-    raise typer.Exit(2 if refused else 0)
-
-
-def _summary(done: intake.Intake, refused: int, dry_run: bool) -> str:
-    counts = {"replaced": len(done.replaced), "already there": len(done.unchanged)}
-    others = "".join(f", {count} {what}" for what, count in counts.items() if count)
-    verb = "would be admitted" if dry_run else "admitted"
-    return f"{len(done.added)} {verb}{others}, {refused} refused"
 
 
 def units(

@@ -62,6 +62,7 @@ def upgrade() -> None:
         _given("image"),  # empty for the plugin's own
         _given("tier"),
         _given("origin"),  # operator, split or result
+        _given("source", server_default=""),  # the name of the operator's file or project
         _given("added", Double),
         _number("difficulty"),
         _number("memory_mb"),
