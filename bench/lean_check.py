@@ -36,7 +36,11 @@ class Peers:
     def __init__(self, sandboxes, folder):
         tools = sandboxes.image("lean").rootfs / PREFIX.lstrip("/") / "bin"
         self.folder = Path(folder)
-        self.variables = {**os.environ, "PATH": f"{tools}:{os.environ['PATH']}", "LEAN_PATH": folder}
+        self.variables = {
+            **os.environ,
+            "PATH": f"{tools}:{os.environ['PATH']}",
+            "LEAN_PATH": folder,
+        }
 
     def run(self, *command):
         subprocess.run(command, cwd=self.folder, env=self.variables, capture_output=True)
@@ -57,7 +61,9 @@ class Peers:
 
             def send(text, environment=None):
                 request = {"cmd": text} | ({} if environment is None else {"env": environment})
-                print(json.dumps(request, ensure_ascii=False), end="\n\n", file=repl.stdin, flush=True)
+                print(
+                    json.dumps(request, ensure_ascii=False), end="\n\n", file=repl.stdin, flush=True
+                )
                 return json.loads("".join(iter(repl.stdout.readline, "\n")))["env"]
 
             imports = send("set_option autoImplicit false")
@@ -81,7 +87,9 @@ def fresh_checker(sandboxes, goal, solution):
 
 
 def first_and_further(sandboxes, goals, solutions):
-    checker = fresh_checker(sandboxes, Checker(sandboxes).admit(GoalSource(source=goals[0].source)), solutions[0])
+    checker = fresh_checker(
+        sandboxes, Checker(sandboxes).admit(GoalSource(source=goals[0].source)), solutions[0]
+    )
     first, further, verdicts = [], [], []
     for goal, text in zip(goals, solutions, strict=True):
         milliseconds, verdict = timed(checker.verify, goal, text)
@@ -114,7 +122,9 @@ def main():
     parser.add_argument("--repl", help="a built leanprover-community/repl")
     parser.add_argument("--memory-checks", type=int, default=0)
     options = parser.parse_args()
-    attempts = list(map(json.loads, (options.data / "lean/attempts.jsonl").read_text().splitlines()))
+    attempts = list(
+        map(json.loads, (options.data / "lean/attempts.jsonl").read_text().splitlines())
+    )
     solutions = [attempt["solution"] for attempt in attempts]
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, cores[:1])
@@ -124,9 +134,18 @@ def main():
         report("cold lean", cold := mean(map(peers.lean, solutions)))
         first, further, verdicts = first_and_further(sandboxes, goals, solutions)
         by_repl = peers.repl(options.repl, goals, solutions) if options.repl else ()
-        for name, ours, repl in zip(("first", "further"), (first, further), by_repl or (0, 0), strict=True):
-            report(f"{name} candidate", ours, ("cold lean", cold), *[(f"the REPL ({repl:.0f} ms)", repl)][: bool(repl)])
-        proved = [(g, s, v) for g, s, v in zip(goals, solutions, verdicts, strict=True) if v.accepted]
+        for name, ours, repl in zip(
+            ("first", "further"), (first, further), by_repl or (0, 0), strict=True
+        ):
+            report(
+                f"{name} candidate",
+                ours,
+                ("cold lean", cold),
+                *[(f"the REPL ({repl:.0f} ms)", repl)][: bool(repl)],
+            )
+        proved = [
+            (g, s, v) for g, s, v in zip(goals, solutions, verdicts, strict=True) if v.accepted
+        ]
         replayed = median(peers.leanchecker(text) for _, text, _ in proved[:BASELINE_SAMPLE])
         fresh_checker(sandboxes, goals[0], solutions[0])
         replays = [timed(checker.replay, goal, verdict.evidence)[0] for goal, _, verdict in proved]
@@ -136,9 +155,13 @@ def main():
 
         for header in "import Std", "import Lean":
             texts = [f"{header}\n{text}" for _, text, _ in proved[:BASELINE_SAMPLE]]
-            sources = [GoalSource(source=f"{header}\n{g.source}") for g, *_ in proved[:BASELINE_SAMPLE]]
+            sources = [
+                GoalSource(source=f"{header}\n{g.source}") for g, *_ in proved[:BASELINE_SAMPLE]
+            ]
             base = mean(map(peers.lean, texts))
-            first, further, _ = first_and_further(sandboxes, list(map(checker.admit, sources)), texts)
+            first, further, _ = first_and_further(
+                sandboxes, list(map(checker.admit, sources)), texts
+            )
             report(f"{header}: first candidate", first, (f"cold lean ({base:.0f} ms)", base))
             report(f"{header}: further candidates", further, ("cold lean", base))
         for steps in 10, 100:
@@ -155,7 +178,9 @@ def main():
             if (number + 1) % (options.memory_checks // 5) == 0:
                 readings.append(f"{sandbox_megabytes():.0f}")
         if readings:
-            print(f"memory after each fifth of {options.memory_checks} checks: {', '.join(readings)} MB")
+            print(
+                f"memory after each fifth of {options.memory_checks} checks: {', '.join(readings)} MB"
+            )
 
     durations = []
     for jobs in 1, 2:

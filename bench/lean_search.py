@@ -34,12 +34,18 @@ def solve(data, seconds, lean):
     before = spent()
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "potluck", "solve", data / "lean/goals", "--json"]
-        run = subprocess.run([*command, "--seconds", str(seconds), "--out", out], stdout=subprocess.PIPE)
+        run = subprocess.run(
+            [*command, "--seconds", str(seconds), "--out", out], stdout=subprocess.PIPE
+        )
         statuses = Counter(json.loads(line)["status"] for line in run.stdout.splitlines())
-        compiled = [subprocess.run([lean, file], capture_output=True) for file in Path(out).glob("*.lean")]
+        compiled = [
+            subprocess.run([lean, file], capture_output=True) for file in Path(out).glob("*.lean")
+        ]
     clean = sum(each.returncode == 0 and b"sorry" not in each.stdout for each in compiled)
     closed = statuses.total() - statuses["open"]
-    print(f"closed {closed} of {statuses.total()} ({dict(statuses)}); {clean} compile with plain lean")
+    print(
+        f"closed {closed} of {statuses.total()} ({dict(statuses)}); {clean} compile with plain lean"
+    )
     if dollars := spent() - before:
         print(f"${dollars:.2f}: {closed / dollars:.1f} proofs per dollar")
 

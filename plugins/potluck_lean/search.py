@@ -14,12 +14,13 @@ VERSION = "lean-search-1"
 """Change it whenever the search gets stronger, so that the fleet tries its open units again."""
 
 MAX_CUTS = 40
+CUTTING_SECONDS = 30
 MAX_SUBGOALS = 8
 ALL_ROUNDS = 99
 REFUTING_SHARE = 0.12
 
 _OVERRUN_SECONDS = 2
-"""A tactic may still be running when the search's time ends."""
+"""A tactic may be slow to notice that the search's time has ended."""
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,17 @@ class Search:
 
     def repair(self, failed: str, seconds: float) -> Partial | None:
         """Cut a failing proof back to what compiles, and search each hole."""
-        deadline = time.monotonic() + seconds
+        started = time.monotonic()
         text: str | None = failed
         editable_from = len(self.goal.context) if failed.startswith(self.goal.context) else 0
         for _ in range(MAX_CUTS):
-            if text is None or time.monotonic() >= deadline:
+            if text is None or time.monotonic() - started >= max(seconds, CUTTING_SECONDS):
                 break
             reply = self._ask("fill", text, 0, rounds=0, lift=False)
             if reply.outcome == "holes":
-                return self._fill(text, deadline - time.monotonic())
+                # The skeleton was paid for, so it outlives a search that runs out of memory.
+                left = started + seconds - time.monotonic()
+                return self._fill(text, left) or self._fill(text, 0)
             if reply.outcome != "error":
                 break
             error = reply.fields["error"]

@@ -194,7 +194,9 @@ def test_an_export_declares_everything_that_it_uses(checker, honest):
     meta, *lines = map(json.loads, reply.data.splitlines())
     assert meta["meta"]["format"]["version"] == "3.1.0"
     used = {line["const"]["name"] for line in lines if "const" in line}
-    blocks = (line["inductive"].values() if "inductive" in line else [line.values()] for line in lines)
+    blocks = (
+        line["inductive"].values() if "inductive" in line else [line.values()] for line in lines
+    )
     parts = (part for block in blocks for members in block for part in members)
     declared = {part["name"] for part in parts if isinstance(part, dict) and "levelParams" in part}
     assert len(used) > 100 and used <= declared

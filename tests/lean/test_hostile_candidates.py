@@ -27,7 +27,11 @@ HOSTILE = {
     "writes a file": ('#eval IO.FS.writeFile "/tmp/left" "behind"', *DENIED),
     "reads its parent": ('#eval IO.FS.readFile "/proc/1/cmdline"', *DENIED),
     "kills its parent": (KILL_PARENT, *DENIED),
-    "crashes": ("#eval do return unsafe (unsafeCast (← IO.rand 1 2) : String).toUpper", "limit", ""),
+    "crashes": (
+        "#eval do return unsafe (unsafeCast (← IO.rand 1 2) : String).toUpper",
+        "limit",
+        "",
+    ),
 }
 
 

@@ -19,7 +19,9 @@ def solution(helpers="", tactics="omega"):
 @pytest.fixture
 def audit(lean, unit_of):
     unit = unit_of(GOAL)
-    return lambda text: lean.audit(unit, Candidate(text=text), Verdict(outcome=Outcome.SOLVED)).files
+    return lambda text: (
+        lean.audit(unit, Candidate(text=text), Verdict(outcome=Outcome.SOLVED)).files
+    )
 
 
 def test_plain_helpers_and_tactics_are_offered_for_compiling(audit):

@@ -64,7 +64,8 @@ def test_three_volunteers_split_twice_disprove_a_subgoal_and_close_the_root(potl
         if statement[1] == "root":
             roots.append(prompt)
             if model == "careless":
-                return "have wrong : k = 1 := sorry\nexact ⟨⟨1234, rfl⟩, ⟨1235, rfl⟩, ⟨1236, rfl⟩⟩"
+                roots_of = "⟨⟨1233 + k, by rw [wrong]⟩, ⟨1235, rfl⟩, ⟨1236, rfl⟩⟩"
+                return f"have wrong : k = 1 := sorry\nexact {roots_of}"
             return "exact ⟨sorry, sorry⟩"
         if len(squares) == 2:
             return "intro k h\nexact ⟨sorry, sorry⟩"
@@ -87,7 +88,7 @@ def test_three_volunteers_split_twice_disprove_a_subgoal_and_close_the_root(potl
         for process in running:
             assert process.wait(240) == 0, process.stderr.read()
         wait_for(lambda: any("disproof" in f for f in committed_files(tmp_path / "corpus")))
-        listing = json_lines(potluck("server", "list", "--json").stdout)
-    states = {unit["id"]: unit["status"] for unit in listing}
+        listing = json_lines(potluck("server", "units", "--json").stdout)
+    states = {unit["id"]: unit["state"] for unit in listing}
     assert states.pop("root") == "solved" and len(roots) == 2
     assert len(states) == 5  # the false step, two steps of the root, and two of one of those

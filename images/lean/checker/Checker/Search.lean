@@ -12,16 +12,19 @@ private def invariantRound : Nat := 1
 private def libraryRound : Nat := 3
 
 private def proveGoal (type : Expr) (deadline : Nat) (rounds := lastRound) : TermElabM (Option Script) := do
-  let search : SearchM (Option Script) := do
+  let best ← IO.mkRef none
+  let search : SearchM Unit := do
     let root ← addGoal (← mkFreshExprSyntheticOpaqueMVar type).mvarId!
     for budget in [0:rounds + 1] do
       if ← timeIsUp then break
       if budget == libraryRound then
-        if let some proof ← proveFromLibrary root then return proof
+        if let some proof ← proveFromLibrary root then return ← best.set (some proof)
       if budget == invariantRound then addInvariants root
-      if let some proof ← prove root budget then return ← shorten root proof
-    return none
-  withTheReader Core.Context ({ · with maxHeartbeats := 0 }) ((search deadline).run' {})
+      if let some proof ← prove root budget then
+        best.set (some proof)
+        return ← best.set (some (← shorten root proof))
+  discard <| interruptedAt deadline ((search deadline).run' {})
+  best.get
 
 private def deadlineOf (request : Frame) : IO Nat :=
   return (← IO.monoMsNow) + (← request.get Nat "search_milliseconds")
@@ -76,9 +79,10 @@ def refute (goal : Goal) (request : Frame) : IO Frame := do
   let statement := stored.statement
   let claim := statement.instantiateTypeLevelParams (statement.levelParams.map fun _ => .zero)
   let point ← goal.withAuxiliaries stored
-  let script ← point.inspect <| withTheReader Core.Context ({ · with maxHeartbeats := 0 }) do
+  let script ← point.inspect do
     let now ← IO.monoMsNow
-    if let some script ← counterexample claim (now + (deadline - now) * 3 / 4) then return some script
+    if let some (some script) ← interruptedAt deadline (counterexample claim (now + (deadline - now) * 3 / 4)) then
+      return some script
     proveGoal (mkNot claim) deadline (rounds := 0)
   let text ← Lift.theoremText goal.before point
     { name := statement.name.appendAfter "_false", levelParams := [], type := mkNot claim }

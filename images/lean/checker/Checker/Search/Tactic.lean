@@ -16,6 +16,19 @@ def attempt (effort : Nat) (action : TermElabM α) : TermElabM (Option α) :=
   withTheReader Core.Context ({ · with maxHeartbeats := effort * 1000 }) <| withCurrHeartbeats <|
     tryCatchRuntimeEx (some <$> action) fun _ => pure none
 
+/-- Gives `none` at the deadline, even in the middle of a tactic. There is no other limit. -/
+def interruptedAt (deadline : Nat) (action : TermElabM α) : TermElabM (Option α) := do
+  if (← IO.monoMsNow) ≥ deadline then return none
+  let token ← IO.CancelToken.new
+  discard <| BaseIO.asTask (prio := .dedicated) do
+    while !(← token.isSet) && (← IO.monoMsNow) < deadline do IO.sleep 10
+    token.set
+  -- The usual instance lets an interruption pass.
+  let _ : MonadExceptOf Exception TermElabM := MonadAlwaysExcept.except
+  try some <$> withTheReader Core.Context ({ · with maxHeartbeats := 0, cancelTk? := token }) action
+  catch _ => pure none
+  finally token.set
+
 /-- The goals that `script` leaves. A tactic that the imports lack fails like any other. -/
 def runScript (goal : MVarId) (script : Script) (effort : Nat) : TermElabM (Option (List MVarId)) :=
   attempt effort <| Term.withoutErrToSorry do
