@@ -20,6 +20,7 @@ def _away_from_the_developers_settings(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("POTLUCK_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("POTLUCK_SANDBOX", os.environ.get("POTLUCK_SANDBOX", "bubblewrap"))
+        patch.setenv("POTLUCK_PRUNE_IMAGES", "false")  # the cache is the developer's
         patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
         yield
 

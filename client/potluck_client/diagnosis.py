@@ -17,7 +17,7 @@ from potluck.images.store import PREFIX
 from potluck.plugins import Plugins
 from potluck.sandbox import Limits, Sandboxes
 from potluck.sandbox.choose import PROBE_SECONDS, SMALLEST_IMAGE, open_backend, probe
-from potluck_client import control, keys, manners
+from potluck_client import approvals, control, keys, manners
 from potluck_client.coordinator import CoordinatorClient
 from potluck_client.providers.connection import Connection
 from potluck_client.settings import Settings
@@ -125,6 +125,10 @@ def project(settings: Settings) -> str:
         raise Note("none is joined; to volunteer, run `potluck setup`")
     coordinator = CoordinatorClient(settings.server, keys.require_token(settings))
     account = coordinator.account()
+    if key := approvals.key_to_approve(
+        settings.server, coordinator.token, settings.approved_images
+    ):
+        raise InputError(approvals.advice(key))
     return f"{coordinator.project().name} at {settings.server}, as {account.name}"
 
 

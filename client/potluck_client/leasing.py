@@ -138,6 +138,8 @@ class Leasing:
         offer = workshop.offer(project, settings.plugins, ())
         if not offer.images.keys() & project.plugins:
             return offer
+        if workshop.own_images is not None:
+            return replace(offer, project_images=tuple(workshop.own_images))
         url, token = self._coordinator.url, self._coordinator.token
         approved = self._images.follow(url, token, settings, workshop)
         return replace(offer, project_images=tuple(approved))
@@ -154,6 +156,7 @@ class Leasing:
             self._surveys.reset()
             self._surveys.until = now() + (SURVEY_SECONDS if self.offer.images else 5)
             if earlier and earlier != self.offer:
+                self.hang_up()  # an open request names the old images
                 self.expect_change()
             if not self.offer.images:
                 self._succeeded()

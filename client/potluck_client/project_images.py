@@ -3,8 +3,7 @@
 import re
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING
+from contextlib import closing, contextmanager
 
 import structlog
 
@@ -20,18 +19,13 @@ from potluck.images.signing import ImageList, SignedList
 from potluck.images.source import Interrupted, NotFound, Source
 from potluck.images.store import DIGEST_PATTERN
 from potluck.wire import API
+from potluck_client.approvals import advice
 from potluck_client.providers.connection import http_client
 from potluck_client.settings import Settings
-
-if TYPE_CHECKING:
-    from potluck_client.workshop import Workshop
+from potluck_client.workshop import Workshop
 
 log = structlog.get_logger()
 
-QUESTION = (
-    "This project has sandbox images of its own, signed by {key}. "
-    "Download and run them, and later ones with that signature? They run only in the sandbox."
-)
 REFUSED_SECONDS = 3600
 """How long an image that failed its checks is left alone, as each try may cost gigabytes."""
 PREPARING_SECONDS = 2
@@ -52,14 +46,6 @@ def signed_list(source: Source) -> SignedList | None:
     """None if the project has no images. Its signature is checked when it is opened."""
     body = source.document("")
     return parse(SignedList, body, "the list of images") if body else None
-
-
-def key_to_approve(url: str, token: str, approvals: Collection[str]) -> str | None:
-    with coordinator_source(url, token) as source, suppress(NotFound):
-        signed = signed_list(source)
-        if signed and signed.approved(approvals) != signed.opened().pins:
-            return signed.key
-    return None
 
 
 def _fetch(coordinator: Source, registry: str, manifest: Manifest, report: Report) -> None:
@@ -93,7 +79,7 @@ class ProjectImages:
         self._heard_of |= new
         return bool(new)
 
-    def follow(self, url: str, token: str, settings: Settings, workshop: "Workshop") -> list[str]:
+    def follow(self, url: str, token: str, settings: Settings, workshop: Workshop) -> list[str]:
         """The digests of the images that are approved, here and seen to run. This may be slow."""
 
         def report(activity: str) -> None:
@@ -105,8 +91,6 @@ class ProjectImages:
         try:
             with coordinator_source(url, token) as source:
                 here = self._bring(source, settings.approved_images, report, troubles)
-        except NotFound:  # the coordinator inside `solve`, whose units are the user's own
-            return workshop.own_images
         except ImageError as error:
             self.trouble = f"the project's images cannot be listed: {error}"
             if isinstance(error, Interrupted):
@@ -140,10 +124,7 @@ class ProjectImages:
         approved = signed.approved(approvals) if signed else []
         self._heard_of |= {*listed.pins}
         if signed and approved != listed.pins:
-            troubles.append(
-                "the project's units need a sandbox image that you have not approved; "
-                f"to trust the project's signing key, run `potluck image approve {signed.key}`"
-            )
+            troubles.append(advice(signed.key))
         # Whoever holds an unapproved key does not get to choose where this machine connects.
         registry = listed.registry if signed and signed.key in approvals else ""
         # The earlier images stay until the new ones are here, for the layers that they share.
@@ -172,7 +153,7 @@ class ProjectImages:
             return reason
         return ""
 
-    def _prune(self, workshop: "Workshop") -> None:
+    def _prune(self, workshop: Workshop) -> None:
         store = default_store()
         try:
             for image in prune(store, UNATTENDED, time.time(), wait=False).images:

@@ -88,6 +88,8 @@ class Resident:
     def run(self) -> None:
         self._notifier.send("READY=1")
         self.daemon.run(self._tick)
+        if self.daemon.plan.exit_when_idle and not self.daemon.was_signalled:
+            self._log_idleness()
 
     def answer(self, request: Request) -> Report:
         """Called from another thread. A daemon whose loop has hung gives no answer."""
@@ -114,9 +116,12 @@ class Resident:
         if self.daemon.jobs:
             self._worked = now()
         elif self.daemon.hold or now() - self._worked >= LOOK_SECONDS:
-            if (reason := idle_reason(self.daemon)) != self._logged_reason:
-                log.info("idle", reason=reason)
-            self._logged_reason = reason
+            self._log_idleness()
+
+    def _log_idleness(self) -> None:
+        if (reason := idle_reason(self.daemon)) != self._logged_reason:
+            log.info("idle", reason=reason)
+        self._logged_reason = reason
 
     def _look(self) -> None:
         self._next_look = now() + LOOK_SECONDS

@@ -63,8 +63,8 @@ class Workshop:
         self.test_image = test_image
         self.sandboxes = RationedSandboxes(backend)
         self.plugins = Plugins(self.sandboxes)
-        self.own_images: list[str] = []
-        """Digests that the user's own units name, in `solve`."""
+        self.own_images: list[str] | None = None
+        """In `solve`, the digests that the user's own units name, which need no approval."""
         self.activity = ""
         """The slow thing that it is doing, if any."""
         self._tested: set[str] = set()

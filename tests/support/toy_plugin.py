@@ -54,6 +54,10 @@ class Toy(Plugin):
         )
 
 
+class SmallToy(Toy):
+    image = "bubblewrap"
+
+
 class ThoroughToy(Toy):
     """With the optional hooks too."""
 

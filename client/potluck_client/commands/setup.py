@@ -10,14 +10,14 @@ import typer
 
 from potluck.cli import SandboxOption
 from potluck.logs import configure_logs
-from potluck_client import vault
+from potluck_client import approvals, vault
 from potluck_client.endpoints import PROVIDERS
 from potluck_client.settings import from_variables, read_settings_file, settings_file
 from potluck_client.wizard.asking import Asker
 from potluck_client.wizard.draft import Draft, uninterrupted, use_keyring
 from potluck_client.wizard.machine import check_sandbox, offer_service
 from potluck_client.wizard.model import choose_a_model
-from potluck_client.wizard.project import choose_a_project, sign_up
+from potluck_client.wizard.project import approve_images, choose_a_project, sign_up
 
 INTERRUPTED = 130
 
@@ -36,6 +36,7 @@ def setup(
     server: Annotated[str | None, _option("The project's address, or `none`.", "URL")] = None,
     token_file: Annotated[Path | None, _option("Read the invitation from here.", "FILE")] = None,
     name: Annotated[str | None, _option("Your public name, where sign-up is open.")] = None,
+    approve: Annotated[str | None, _option("Trust this key's sandbox images.", "KEY")] = None,
     provider: Annotated[str | None, _option(f"{', '.join(PROVIDERS)} or none.")] = None,
     base_url: Annotated[str | None, _option("The provider's address.", "URL")] = None,
     api_key_file: Annotated[Path | None, _option("Read the key from here.", "FILE")] = None,
@@ -82,14 +83,15 @@ def setup(
         "unit_usd": unit_usd,
     }
     draft = Draft(read_settings_file(), from_variables(os.environ), options)
+    approved = approvals.read([approve or ""])
     try:
         membership = choose_a_project(ask, draft)
         choose_a_model(ask, draft)
         settings = draft.settings()
-        is_new = membership and not membership.has_account
+        is_new = membership and not membership.token
         in_keyring = bool(draft.secrets or is_new) and use_keyring(ask, secrets)
         if membership and is_new:
-            sign_up(ask, draft, membership, name)
+            membership = sign_up(ask, draft, membership, name)
     except KeyboardInterrupt:
         ask.tell("\nStopped. Nothing was changed.")
         raise typer.Exit(INTERRUPTED) from None
@@ -100,6 +102,8 @@ def setup(
     ask.tell(f"Settings are in {settings_file()}.")
     for variable in draft.overruling_variables():
         ask.tell(f"{variable} is set and overrules what you chose; unset it.")
+    if membership:
+        approve_images(ask, membership, settings.approved_images, approved)
     if sandbox_check:
         check_sandbox(ask, settings, sandbox, membership.project if membership else None)
     if not membership:

@@ -1,12 +1,14 @@
 """Choosing a project, and joining it."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from potluck.errors import CoordinatorError, InputError
+from potluck.errors import CoordinatorError, ImageError, InputError
 from potluck.records import validate
 from potluck.text import shorten
 from potluck.wire import Account, Project, Signup
+from potluck_client import approvals
 from potluck_client.coordinator import CoordinatorClient, Unwelcome
 from potluck_client.endpoints import host_of, tidy_url
 from potluck_client.keys import find_token, require_safe_address, tidy_secret
@@ -22,7 +24,8 @@ TOKEN_OPTIONS = "POTLUCK_TOKEN or --token-file"
 class Membership:
     url: str
     project: Project
-    has_account: bool
+    token: str | None
+    """None for someone who is to sign up."""
 
 
 def _look_at(address: str) -> tuple[str, Project] | None:
@@ -44,8 +47,8 @@ def _welcome(ask: Asker, project: Project, account: Account) -> None:
     ask.tell(f"{project.name} knows you as {account.name}.")
 
 
-def _has_a_token(ask: Asker, draft: Draft, url: str, project: Project) -> bool:
-    """Ask until the coordinator takes a token. False for someone who is to sign up."""
+def _working_token(ask: Asker, draft: Draft, url: str, project: Project) -> str | None:
+    """Ask until the coordinator takes a token, or the volunteer turns out to be new."""
     token = None
     try:
         token = find_token(draft.partial("server"))
@@ -60,10 +63,10 @@ def _has_a_token(ask: Asker, draft: Draft, url: str, project: Project) -> bool:
                 ask.retry_or_raise(InputError(f"{refusal}; ask for a new invitation"))
             else:
                 draft.keep("token", url, token)
-                return True
+                return token.value
         if project.open_signup:
             if not ask.confirm("Do you have a token from this project already?", default=False):
-                return False
+                return None
         else:
             ask.tell(f"Joining is by invitation. {project.contact or 'Ask its operator for one.'}")
         token = ask.secret("Paste your token (it stays hidden)", TOKEN_OPTIONS)
@@ -76,14 +79,14 @@ def choose_a_project(ask: Asker, draft: Draft) -> Membership | None:
         ask.tell(f"The licence for your results: {shorten(project.licence, 2000)}")
         if ask.confirm("Join, and contribute under that licence?"):
             draft.answer(server=url)
-            return Membership(url, project, _has_a_token(ask, draft, url, project))
+            return Membership(url, project, _working_token(ask, draft, url, project))
         if "server" in draft.given:
             raise InputError("you did not join, so nothing was changed")
     draft.answer(server=None)
     return None
 
 
-def sign_up(ask: Asker, draft: Draft, joining: Membership, name: str | None) -> None:
+def sign_up(ask: Asker, draft: Draft, joining: Membership, name: str | None) -> Membership:
     """It comes last, so that someone who gives up half way leaves no account behind."""
     token = tidy_secret(secrets.token_urlsafe(32), "sign-up")
 
@@ -100,3 +103,22 @@ def sign_up(ask: Asker, draft: Draft, joining: Membership, name: str | None) -> 
     question = "Your name, as the project will show it to everyone"
     _welcome(ask, joining.project, account or ask.text(question, None, "--name", register))
     draft.keep("token", joining.url, token)
+    return replace(joining, token=token.value)
+
+
+def approve_images(
+    ask: Asker, joined: Membership, known: Sequence[str], new: Sequence[str]
+) -> None:
+    """With no terminal, only a key that was given is approved."""
+    assert joined.token, "sign-up is over"
+    try:
+        key = approvals.key_to_approve(joined.url, joined.token, [*known, *new])
+    except ImageError as error:
+        key = None
+        ask.tell(f"The project's images cannot be listed: {error}")
+    if key and ask.confirm(approvals.QUESTION.format(key=key), default=ask.interactive):
+        new = [*new, key]
+    elif key:
+        ask.tell(f"Note: {approvals.advice(key)}")
+    if new:
+        approvals.save([*known, *new])
