@@ -70,7 +70,7 @@ def test_units_rank_by_priority_then_by_what_they_unblock_then_by_failures(engin
 
 
 def test_a_model_is_not_handed_what_it_exhausted_while_other_work_waits(engine, ada, bo):
-    engine.add(toy("hard"), priority=5)
+    engine.add(toy("hard"), placement=intake.Placement(priority=5))
     engine.add(toy("easy"))
     ada.release(ada.lease("hard"))
     twin = engine.volunteer("twin", ada.model)

@@ -28,6 +28,7 @@ def site(engine, ada, bo):
     )
     stranger = engine.volunteer(HOSTILE[:50], HOSTILE)
     stranger.release(stranger.lease(LONG), lessons=[HOSTILE])
+    stranger.model += " again"
     stranger.solve(LONG, reason=HOSTILE)
     ada.solve("lemma", provenance=Provenance(model="m", tokens=1200, usd=0.04))
     ada.solve("root", children=["base", "step"])
@@ -52,7 +53,7 @@ def test_pages_show_results_but_no_open_vote_and_no_markup(site):
         assert all(p.status_code == 200 and "<script" not in p.text for p in pages.values())
         assert "validators passed" in pages["units/patch"].text
         assert "my-answer" not in pages["units/vote"].text
-        assert "$0.020 a result" in pages["join"].text and " MB" in pages["join"].text
+        assert "$0.040 a result" in pages["join"].text and " MB" in pages["join"].text
         assert http.get("units/%00").status_code == 404
         assert "No unit matches" in http.get("units", params={"q": "%", "after": "9" * 99}).text
         assert "/units/root" in http.get("units", params={"q": "RANGE N"}).text
