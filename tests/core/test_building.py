@@ -2,9 +2,11 @@
 
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -27,23 +29,30 @@ def pin():
 
 
 @pytest.fixture(scope="module")
-def fetched(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("fetched"))
-    build(RECIPE, store)
-    return store.root / "packages"
+def small(tmp_path_factory):
+    """The image of a recipe with two small packages, which builds in a moment."""
+    folder = tmp_path_factory.mktemp("small")
+    locked = [each for each in RECIPE.locked() if each["name"] in ("bubblewrap", "libcap")]
+    (folder / "recipe").mkdir()
+    (folder / "recipe/lock.json").write_text(json.dumps(locked))
+    recipe = replace(RECIPE, folder=folder / "recipe")
+    return recipe, build(recipe, Store(folder / "store"))
 
 
 @pytest.fixture
-def packages(store, fetched):
-    return shutil.copytree(fetched, store.root / "packages", symlinks=True)
+def cached(store, small):
+    """The small recipe and its pin, with its packages in the store's cache."""
+    recipe, image = small
+    shutil.copytree(image.store.root / "packages", store.root / "packages", symlinks=True)
+    return recipe, image.digest
 
 
 def digest(done):
     return json.loads(done.stdout)["digest"]
 
 
-@pytest.mark.parametrize("name", ["bubblewrap", "python"])
-def test_another_user_folder_umask_and_locale_give_the_same_digest(name, tmp_path):
+def test_another_user_folder_umask_and_locale_give_the_same_digest(tmp_path):
+    name = "python"  # it has packages to relocate and programs to compile
     command = as_user(23457, tmp_path)
     os.chown(tmp_path, 23457, 23457)
     variables = {"HOME": str(tmp_path), "POTLUCK_IMAGE_DIR": f"{tmp_path}/ünï code/store"}
@@ -69,31 +78,34 @@ def test_builds_at_once_agree_and_only_one_does_the_work(potluck, store, pin):
 
 
 DIES = """
-import os, sys
-from potluck.images.build import ensure_image
+import os, pickle, sys
+from potluck.images.build import build, default_store
 event, left = sys.argv[1], int(sys.argv[2])
 def die(name, arguments):
     global left
     if name == event and not (left := left - 1):
         os.kill(os.getpid(), 9)
 sys.addaudithook(die)
-ensure_image("bubblewrap")
+build(pickle.load(sys.stdin.buffer), default_store())
 """
 
 
 @pytest.mark.parametrize(
     ("event", "count"),
-    [("os.link", 5), ("os.rename", 2), ("os.symlink", 3), ("os.rename", 3), ("os.rename", 4)],
+    [("os.link", 3), ("os.rename", 2), ("os.symlink", 3), ("os.rename", 3), ("os.rename", 4)],
 )
-def test_a_killed_build_leaves_nothing_corrupt(event, count, store, packages, pin):
-    assert subprocess.run([sys.executable, "-B", "-c", DIES, event, str(count)]).returncode == -9
+def test_a_killed_build_leaves_nothing_corrupt(event, count, store, cached):
+    recipe, pin = cached
+    command = sys.executable, "-B", "-c", DIES, event, str(count)
+    assert subprocess.run(command, input=pickle.dumps(recipe)).returncode == -9
     assert not any(map(find_damage, store.images()))
-    image = build(RECIPE, store)
+    image = build(recipe, store)
     assert image.digest == pin and not find_damage(image)
 
 
-def test_nothing_is_said_to_be_fetched_when_all_is_cached(store, packages, capsys, pin):
-    assert build(RECIPE, store).digest == pin
+def test_nothing_is_said_to_be_fetched_when_all_is_cached(store, cached, capsys):
+    recipe, pin = cached
+    assert build(recipe, store).digest == pin
     assert "Fetching" not in capsys.readouterr().err
 
 
@@ -113,10 +125,11 @@ def flip_a_byte(file):
     ],
     ids=["changed file", "lost file", "empty list", "cut lock"],
 )
-def test_a_damaged_package_cache_heals(damage, store, packages, capsys, pin):
+def test_a_damaged_package_cache_heals(damage, store, cached, capsys):
+    recipe, pin = cached
     (package,) = (each for each in RECIPE.locked() if each["name"] == "bubblewrap")
-    damage(packages / package_folder(package))
-    assert build(RECIPE, store).digest == pin
+    damage(store.root / "packages" / package_folder(package))
+    assert build(recipe, store).digest == pin
     assert "packages (1 MB" in capsys.readouterr().err
 
 
@@ -136,8 +149,8 @@ def test_verify_builds_again_and_finds_a_recipe_that_gives_another_digest(potluc
     ],
     ids=["changed", "removed", "added"],
 )
-def test_verify_finds_damage_and_repairs_it(damage, potluck, store, packages, pin):
-    damage(build(RECIPE, store).rootfs)
+def test_verify_finds_damage_and_repairs_it(damage, potluck, store, pin):
+    damage(bundled(store).rootfs)
     verify = "image", "verify", "bubblewrap", "--no-rebuild"
     assert "--repair" in potluck(*verify, expect=1).stderr
     assert "repaired" in potluck(*verify, "--repair").stdout

@@ -1,5 +1,6 @@
 """The store's images inside Docker and Podman."""
 
+import secrets
 import shutil
 
 import docker
@@ -48,7 +49,8 @@ def test_an_image_that_borrows_the_tag_is_refused(difference, engine, store):
 
 
 def test_pruning_leaves_an_engine_what_another_store_has_loaded(engine, store, operator, potluck):
-    old, theirs = (pack(each, {"a": b"old"}) for each in (store, operator))
+    files = {"a": secrets.token_bytes()}  # so that no earlier run has left it in the engine
+    old, theirs = (pack(each, files) for each in (store, operator))
     new = pack(store, {"a": b"new"})
     old_id = ensure_loaded(engine, old)
     for image in (theirs, new):

@@ -46,13 +46,28 @@ def project(tmp_path, store, operator):
     return Project(tmp_path, operator)
 
 
+@pytest.fixture
+def short_polls(project, tmp_path):
+    """A daemon hears of a new image when its long poll ends."""
+    (folder := tmp_path / "short").mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "from potluck_client import leasing\nleasing.LONG_POLL_SECONDS = 1\n"
+    )
+    return {"PYTHONPATH": f"{folder}:{project.plugin['PYTHONPATH']}"}
+
+
 def accepted(daemon, count):
     daemon.until(lambda now: now["results"].get("accepted") == count)
 
 
-def test_one_approval_follows_updates_a_layer_at_a_time_until_it_is_revoked(project, store):
+def test_one_approval_follows_updates_a_layer_at_a_time_until_it_is_revoked(
+    project, store, short_polls
+):
     first, key = project.release("first"), project.key
-    with project.potluck.serving() as url, running(volunteer := project.volunteer(url)) as daemon:
+    with (
+        project.potluck.serving() as url,
+        running(volunteer := project.volunteer(url), env=short_polls) as daemon,
+    ):
         daemon.idle_because(f"potluck image approve {key}")
         assert key in volunteer("doctor", expect=1).stdout
         assert store.get(first.digest) is None

@@ -115,7 +115,7 @@ def install(recipe: Recipe, prefix: Path, cache: Path) -> None:
                 records,
                 prefix,
                 cache_dir=cache,
-                platform=rattler.Platform("linux-64"),
+                platform=rattler.Subdir("linux-64"),
                 alternative_target_prefix=PREFIX,
                 execute_link_scripts=False,
                 show_progress=bool(missing) and sys.stderr.isatty(),

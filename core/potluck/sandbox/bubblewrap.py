@@ -80,8 +80,8 @@ class Bubblewrap:
         # Set inside the user namespace, where only this sandbox's processes are counted.
         # If the owner died before --die-with-parent took effect, printf fails and nothing runs.
         limited = (
-            f"ulimit -c 0 -n {OPEN_FILES} -u {limits.processes} -d {limits.memory_mb * 1024} "
-            '&& printf "\\0" && exec "$@"'
+            f"ulimit -c 0 -q 0 -n {OPEN_FILES} -u {limits.processes} "
+            f'-d {limits.memory_mb * 1024} && printf "\\0" && exec "$@"'
         )
         return [*outer, *inner, f"{PREFIX}/bin/bash", "--norc", "-c", limited, "sandbox", *command]
 

@@ -106,6 +106,8 @@ class Docker:
             is_podman = "Podman" in str(self._client.version().get("Components"))
         # runc gives a tmpfs the mode of the folder under it, which only its owner may write to.
         self._tmp_owner = "U" if is_podman else f"uid={NOBODY},gid={NOBODY}"
+        # Each engine makes these writable, even in a read-only container.
+        self._covered = "/dev/mqueue", *(("/run", "/var/tmp") if is_podman else ())
         if missing := missing_limits(info):
             raise SandboxError(
                 f"the engine cannot apply {' or '.join(missing)} limits. A rootless one needs "
@@ -168,12 +170,16 @@ class Docker:
                     read_only=True,
                     cap_drop=["ALL"],
                     security_opt=["no-new-privileges"],
-                    tmpfs={"/tmp": f"size={limits.tmp_mb}m,mode=1777,exec,{self._tmp_owner}"},
+                    tmpfs={
+                        "/tmp": f"size={limits.tmp_mb}m,mode=1777,exec,{self._tmp_owner}",
+                        **dict.fromkeys(self._covered, "ro,size=4k"),
+                    },
                     mem_limit=limits.memory_mb * 2**20,
                     memswap_limit=limits.memory_mb * 2**20,
                     pids_limit=limits.processes + _KEEPER_PROCESSES,
                     ulimits=[
                         Ulimit(name="core", soft=0, hard=0),
+                        Ulimit(name="msgqueue", soft=0, hard=0),
                         Ulimit(name="nofile", soft=1024, hard=1024),
                         Ulimit(name="nproc", soft=_ALL_PROCESSES, hard=_ALL_PROCESSES),
                     ],
