@@ -1,7 +1,6 @@
 """The three protocols that llama.cpp speaks, against its real server and a real model."""
 
 import os
-import shutil
 import subprocess
 
 import httpx
@@ -10,6 +9,7 @@ import pytest
 from potluck_client.providers.base import Ending, Question
 from potluck_client.providers.connection import Connection
 from potluck_client.providers.failures import Failure, Fault
+from support.environment import need
 from support.hosted_model import KEY
 from support.paying import lease
 from support.programs import free_port, wait_for
@@ -20,11 +20,12 @@ each_protocol = pytest.mark.parametrize("provider", ["compatible", "openai", "an
 
 @pytest.fixture(scope="module")
 def llama():
-    model = os.environ.get("POTLUCK_TEST_GGUF")
-    if not (model and shutil.which("llama-server")):
-        pytest.skip("needs llama-server on PATH, and a small chat model in POTLUCK_TEST_GGUF")
+    folder = os.environ.get("POTLUCK_TEST_LLAMA")
+    need(folder, "POTLUCK_TEST_LLAMA, a folder that tests/support/llama.sh has filled")
     options = f"--port {(port := free_port())} -c {WINDOW} -np 1 -t 1 --temp 0 --api-key {KEY}"
-    server = subprocess.Popen(["llama-server", "-m", model, *options.split()])
+    server = subprocess.Popen(
+        [f"{folder}/bin/llama-server", "-m", f"{folder}/model.gguf", *options.split()]
+    )
 
     def is_ready():
         assert server.poll() is None
