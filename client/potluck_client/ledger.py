@@ -20,6 +20,7 @@ from potluck_client.providers.base import Usage
 
 UNIT_MEMORY = timedelta(days=30)
 """How long spending counts against a unit's cap, and an unused reply is kept."""
+HISTORY = timedelta(days=400)
 
 # A database of version n has had the first n of these. Append; never edit.
 MIGRATIONS = [
@@ -80,8 +81,7 @@ class Ledger:
     """Threads may share one, and processes may share its file."""
 
     def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._path = path
         self._lock = threading.RLock()
         with self._guard():
@@ -168,7 +168,10 @@ class Ledger:
             for call in calls:
                 self.rows("UPDATE calls SET reply = NULL WHERE id = ?", call)
 
-    def forget_old_replies(self, now: datetime) -> None:
+    def forget_the_past(self, now: datetime) -> None:
+        """The days' totals stay, so that a clock which jumps ahead and back frees nothing."""
+        for table in ("calls", "accepted"):
+            self.rows(f"DELETE FROM {table} WHERE day < ?", _day(now - HISTORY))
         self.rows(
             "UPDATE calls INDEXED BY unfinished SET reply = NULL "
             "WHERE reply IS NOT NULL AND day < ?",

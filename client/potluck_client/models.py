@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from potluck.wire import Lease, Upload
 from potluck_client import budget
@@ -39,10 +39,16 @@ class Models:
         self.label = settings.model if settings.rungs else None
         self._clock = clock
         self._purse = Purse(settings.caps, Ledger(ledger_file()), clock)
-        self._purse.ledger.forget_old_replies(clock())
+        self._tidied: date | None = None
+        self._tidy()
         rungs = settings.rungs[: settings.attempts_per_lease]
         self._ladder = [LiveModel(settings, rung, clock()) for rung in rungs]
         self._shared = Shared(settings, self._ladder, self._purse, clock)
+
+    def _tidy(self) -> None:
+        if (now := self._clock()).date() != self._tidied:
+            self._tidied = now.date()
+            self._purse.ledger.forget_the_past(now)
 
     def blocked_reason(self) -> str | None:
         """Why no model may be called now, with the fix. None with no model at all."""
@@ -75,6 +81,7 @@ class Models:
 
     def for_lease(self, lease: Lease, still_held: Callable[[], bool] = lambda: True) -> UnitModel:
         """While the models are blocked, it offers only the replies that are already paid for."""
+        self._tidy()
         may_pay = bool(self._ladder) and not self.blocked_reason()
         return UnitModel(self._shared, lease.unit, still_held, may_pay)
 

@@ -170,6 +170,15 @@ def test_a_stored_reply_outlives_a_lease_that_never_saw_it_and_suits_no_other_pr
     assert not broke.for_lease(lease().model_copy(update={"unit": namesake})).can_ask()
 
 
+def test_a_daemon_that_never_restarts_still_forgets_old_replies_and_calls(models, clock):
+    paying, ledger = models(), Ledger(ledger_file())
+    paying.for_lease(lease())("s", "p")
+    for days, kept in (29, [("a proof",)]), (2, [(None,)]), (370, []):
+        clock.advance(days=days)
+        paying.for_lease(lease("another"))
+        assert ledger.rows("SELECT reply FROM calls") == kept
+
+
 def test_a_reply_is_still_used_when_the_ledger_cannot_take_it(models):
     paying = models()
     Ledger(ledger_file()).rows(

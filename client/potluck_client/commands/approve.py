@@ -5,10 +5,17 @@ from typing import Annotated
 
 import typer
 
+from potluck import paths
 from potluck.cli import say
 from potluck.errors import InputError
-from potluck_client import approvals, keys
+from potluck_client import approvals, control, keys
 from potluck_client.settings import load_settings, settings_file
+
+
+def _when_it_applies() -> str:
+    if control.steered_home() != paths.state_dir():
+        return "The service has a copy of these settings, which `potluck service install` renews."
+    return "A running daemon follows within seconds."
 
 
 def approve(
@@ -32,7 +39,7 @@ def approve(
             raise typer.Exit(1)
         wanted = [key]
     approvals.save([*settings.approved_images, *wanted])
-    say(f"Approved in {settings_file()}. A running daemon follows within seconds.")
+    say(f"Approved in {settings_file()}. {_when_it_applies()}")
 
 
 def revoke(unwanted: Annotated[list[str], typer.Argument(metavar="KEY|DIGEST...")]) -> None:
@@ -43,4 +50,4 @@ def revoke(unwanted: Annotated[list[str], typer.Argument(metavar="KEY|DIGEST..."
             f"{unknown[0]} is not among the approvals: {', '.join(approved) or 'none'}"
         )
     approvals.save([each for each in approved if each not in revoked])
-    say("Revoked. A running daemon finishes the units in hand, and takes no more for it.")
+    say(f"Revoked; units in hand are still finished. {_when_it_applies()}")

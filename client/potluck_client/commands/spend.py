@@ -11,7 +11,7 @@ import typer
 from potluck.cli import JsonOption, say
 from potluck.text import shorten
 from potluck_client import budget
-from potluck_client.ledger import Ledger, ledger_file
+from potluck_client.ledger import HISTORY, Ledger, ledger_file
 from potluck_client.money import MICROS, show_dollars
 from potluck_client.settings import load_settings
 from potluck_client.spending import GROUPS, Line, accepted_without_a_model, lines
@@ -39,7 +39,7 @@ def _table(title: str, rows: Sequence[Line]) -> str:
 
 def spend(
     days: Annotated[
-        int, typer.Option(min=1, max=36_500, help="How many days to cover, with today.")
+        int, typer.Option(min=1, max=HISTORY.days, help="How many days to cover, with today.")
     ] = 31,
     as_json: JsonOption = False,
 ) -> None:
