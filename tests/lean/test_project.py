@@ -121,7 +121,7 @@ def test_a_project_goes_through_two_volunteers_sync_and_patch(potluck, project, 
         wait_for(lambda: statuses()["Shop.Stock.Shop.cited"] == "solved")
         assert "open" not in statuses().values()
         (patch := tmp_path / "proofs.patch").touch()
-        potluck("server", "patch", project, "--output", patch)
+        potluck("server", "patch", project, "--out", patch)
 
     assert "first" in patch.read_text() or "second" in patch.read_text()
     subprocess.run(["git", "apply", patch], cwd=project, check=True)

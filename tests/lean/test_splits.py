@@ -59,7 +59,7 @@ def test_three_volunteers_split_twice_disprove_a_subgoal_and_close_the_root(potl
     roots = []
 
     def reply(prompt):
-        statement = re.search(r"theorem (\S+)(.*?):= by", prompt, re.DOTALL)
+        statement = re.search(r"\ntheorem (\S+)(.*?):= by", prompt, re.DOTALL)
         squares = re.findall(r"Square (\d+)", statement[2])
         if statement[1] == "root":
             roots.append(prompt)
