@@ -28,19 +28,16 @@ from potluck.plugins import Plugins
 from potluck.sandbox import Sandboxes
 from potluck.seam import Candidate
 from potluck.wire import API, LeaseRequest, Upload
-from potluck_server import accounts, intake, offers, reports
+from potluck_server import accounts, intake, jobs, offers, reports
 from potluck_server.database import Database
 from support import toy_plugin
 from support.programs import free_port
 
 SLOW_DISK = """
-import os, time
+import time
 from potluck_server.database import Database
-commit, delay = Database._commit, float(os.environ["COMMIT_SECONDS"])
-if delay:
-    Database._commit = lambda self, cursor: (time.sleep(delay), commit(self, cursor))
-from potluck.cli import main
-main()
+commit = Database._commit
+Database._commit = lambda self, cursor: (time.sleep({}), commit(self, cursor))
 """
 
 
@@ -108,20 +105,30 @@ class Project:
     def serving(self, *options, commit_seconds=0):
         self.port = free_port()
         variables = toy_plugin.install(self.folder / "site", "Toy") | {
-            "COMMIT_SECONDS": str(commit_seconds),
             "POTLUCK_HOME": str(self.folder),
             "POTLUCK_REQUESTS_PER_SECOND": "100000",
         }
+        if commit_seconds:  # in the server and in its merger
+            (self.folder / "site/sitecustomize.py").write_text(SLOW_DISK.format(commit_seconds))
         words = ["server", "run", "--port", str(self.port), "--database", self.address, *options]
-        command = [sys.executable, "-c", SLOW_DISK, *words]
+        command = [sys.executable, "-m", "potluck", *words]
         server = subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE)
         try:
             assert b"serving" in (line := server.stderr.readline()), line
-            self.cpu = lambda: sum(psutil.Process(server.pid).cpu_times()[:2])
+            self.process = psutil.Process(server.pid)
             yield
         finally:
-            server.kill()
-            server.wait()
+            server.terminate()
+            server.communicate()
+
+    def cpu(self):
+        """Of the server and its merger, without what runs in sandboxes."""
+        return sum(sum(each.cpu_times()[:2]) for each in (self.process, *self.process.children()))
+
+    def wait_until_audited(self):
+        while self.database.read(jobs.any_in_hand):
+            time.sleep(0.05)
+        self.wait_until_merged()
 
     async def connect(self):
         loop = asyncio.get_running_loop()
@@ -258,8 +265,13 @@ def lean(arguments, plugins):
         tokens, warming = made.invite(8), len(units) // 10
         for part in (units[:warming], units[warming:]):
             made.add(part)
+            made.wait_until_merged()
+            started = time.perf_counter()
             figure = lease_to_merged(made, tokens, 1, lambda unit: answers[unit["id"]], len(part))
+            made.wait_until_audited()
+            audited = f"{len(part) / (time.perf_counter() - started):.0f} a second"
     show("lease to merged, with Lean's replay", figure, "40 a second")
+    show("the same, until each source is rebuilt too", audited, "none")
 
 
 PARTS = {part.__name__: part for part in (throughput, latency, heartbeats, lean)}
@@ -268,7 +280,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--database")
-    parser.add_argument("--units", type=int, default=4000)
+    parser.add_argument("--units", type=int, default=10_000)
     parser.add_argument("--goals", type=int, default=40)
     arguments = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

@@ -158,7 +158,7 @@ class Api:
         for answer, future in zip(answers, expected, strict=True):
             if isinstance(answer, uploads.Stored):
                 ask = partial(self._receipt, answer.lease)
-                receipt = await self.waiting.for_receipt(future, deadline, ask)
+                receipt = await self.waiting.for_receipt(future, deadline, ask, bool(worker))
                 receipts.append(receipt or uploads.still_waiting())
             else:
                 receipts.append(answer)

@@ -1,54 +1,24 @@
 """The engine as one object: what the API, the commands and the embedded coordinator call."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import structlog
 
-from potluck.errors import InfrastructureError
 from potluck.plugins import Plugins
 from potluck.seam import WorkUnit
 from potluck_server import intake, jobs, leases, operating, tasks
+from potluck_server.background import repeating
 from potluck_server.database import Database, Tx
 from potluck_server.intake import Intake, Placement
-from potluck_server.merging import Merger
-from potluck_server.worker import Worker, complain
+from potluck_server.worker import Worker
 
 log = structlog.get_logger()
 
 BY_OPERATOR = Placement()
 INTAKE_BATCH = 500
-MERGE_SECONDS = 1
-PUSH_SECONDS = 10
 IDLE_SANDBOX_SECONDS = 600
-
-
-@contextmanager
-def repeating(name: str, seconds: float, step: Callable[[], object]) -> Iterator[None]:
-    """Run `step` on a thread, at once again while it returns something true."""
-    stopping = threading.Event()
-
-    def loop() -> None:
-        complained = ""
-        while not stopping.is_set():
-            try:
-                again, complained = step(), ""
-            except Exception as error:
-                if str(error) != complained:
-                    complain(f"cannot {name}; trying again", error)
-                again, complained = False, str(error)
-            stopping.wait(0 if again else seconds)
-
-    thread = threading.Thread(target=loop, name=name, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        thread.join(60)
 
 
 class Coordinator:
@@ -56,7 +26,6 @@ class Coordinator:
         self.database = database
         self.plugins = plugins
         self.worker: Worker | None = None
-        self.merger: Merger | None = None
         self.token_edition = 0
         """Changes when any replica revokes a token."""
         self._pinned: set[str] = set()
@@ -117,18 +86,9 @@ class Coordinator:
             self.worker = None
 
     @contextmanager
-    def running(self, corpus: Path | None, slots: int, remote: str | None = None) -> Iterator[None]:
-        """All the background work. On leaving, whatever was accepted is committed."""
+    def running(self, slots: int) -> Iterator[None]:
+        """The background work on the queue."""
         with ExitStack() as stack:
-            if corpus:
-                self.merger = merger = Merger(self.database, corpus, remote)
-                stack.callback(merger.close)
-                merger.check()
-                stack.callback(_finally, "push the corpus", merger.push)
-                stack.callback(merger.flush)
-                stack.enter_context(repeating("merge", MERGE_SECONDS, merger.merge))
-                if remote:
-                    stack.enter_context(repeating("push the corpus", PUSH_SECONDS, merger.push))
             if slots:
                 stack.enter_context(self.working(slots))
                 stack.enter_context(repeating("prepare the images", 1, self._keep_images))
@@ -153,10 +113,3 @@ class Coordinator:
             if self.database.write(intake.pin, name, digest):
                 advice = f"re-check the corpus with `potluck server pin {name}`"
                 log.warning("this version has a new image", plugin=name, advice=advice)
-
-
-def _finally(name: str, step: Callable[[], object]) -> None:
-    try:
-        step()
-    except InfrastructureError as error:
-        complain(f"cannot {name}", error)

@@ -177,9 +177,11 @@ def _remove_stale_lock(file: Path) -> None:
 
 
 def _write(path: str, data: bytes) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)
+    # Not emptied first: ext4 takes that for a file being replaced, and flushes it on closing.
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     with os.fdopen(descriptor, "wb") as file:
         file.write(data)
+        file.truncate()
 
 
 def _mirror(folder: str, files: Mapping[str, bytes]) -> None:

@@ -145,6 +145,7 @@ class Database:
         overrides: Mapping[str, object] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
+        self.address = address
         self.engine = _engine(address)
         self.clock = clock
         self.policy = Policy()

@@ -14,6 +14,7 @@ from potluck_server import accounts, reports
 from potluck_server.coordinator import Coordinator
 from potluck_server.database import Database
 from potluck_server.gatekeeper import Gatekeeper
+from potluck_server.merging import merging
 from potluck_server.web import WebServer, listen
 
 FOR_ONE_PERSON = {
@@ -59,7 +60,8 @@ def embedded_coordinator(plugins: Plugins, corpus: Path) -> Iterator[EmbeddedCoo
         tempfile.TemporaryDirectory(prefix="potluck-") as folder,
         Database(f"{folder}/queue.db", FOR_ONE_PERSON) as database,
         listen("127.0.0.1", 0) as listener,
-        (coordinator := Coordinator(database, plugins)).running(corpus, slots=1),
+        merging(database, corpus),
+        (coordinator := Coordinator(database, plugins)).running(slots=1),
     ):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         server = WebServer(coordinator, Gatekeeper(coordinator))

@@ -15,6 +15,8 @@ TURN_SECONDS = 10
 TURN_JOBS = 16
 PATIENCE = 3
 """After this many faults a job is still retried, but nobody waits for it."""
+AUDIT_DELAY_SECONDS = 60
+"""Audits give way to replays, for which volunteers are waiting, until they are this late."""
 FOLDS, AUDITS = -1, -2
 
 
@@ -74,7 +76,11 @@ def take_turns(db: Tx, worker: str, replay_turns: int) -> list[list[Row]]:
         LIMIT :most""",
         most=replay_turns,
     )
-    taken = db.column("SELECT lane FROM turns WHERE lane < 0")
+    taken = db.column("SELECT lane FROM turns")
+    if any(lane > 0 for lane in (*lanes, *taken)):
+        oldest = db.value("SELECT MIN(due) FROM jobs WHERE lane = :lane", lane=AUDITS)
+        if oldest is None or oldest > db.now - AUDIT_DELAY_SECONDS:
+            taken.append(AUDITS)
     turns = []
     for lane in [*lanes, *({FOLDS, AUDITS} - {*taken})]:
         sql = "SELECT * FROM jobs WHERE lane = :lane AND due <= :now ORDER BY due LIMIT :most"

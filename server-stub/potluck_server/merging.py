@@ -9,18 +9,19 @@ import re
 import secrets
 import socket
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import structlog
-
 from potluck.errors import InfrastructureError, InputError
-from potluck_server import intake, layout, metrics, reports, snapshot
+from potluck_server import intake, layout, reports, snapshot
+from potluck_server.background import complain, repeating
 from potluck_server.corpus import Corpus
 from potluck_server.database import Database, Row, Tx
 
-log = structlog.get_logger()
-
+MERGE_SECONDS = 0.5
+PUSH_SECONDS = 10
 BATCH_UNITS = 2000
 BATCH_BYTES = 128 * 2**20
 OWNER_SECONDS = 30
@@ -118,6 +119,7 @@ class Merger:
 
     def merge(self) -> bool:
         """Commit one batch. Return whether more is waiting."""
+        self._database.read(self._database.reload_policy)
         with self._corpus.locked():
             found = self._project()
             if not self._database.write(_own, self._place, found):
@@ -128,7 +130,6 @@ class Merger:
                 files = {layout.PROJECT: batch.project.encode(), ".gitattributes": b"* -text\n"}
                 self._corpus.commit(files, batch.folders, _message(batch))
                 self._database.write(_record, batch)
-                metrics.COMMITS.inc()
                 self._corpus.repack()
             size = sum(len(data) for files in batch.folders.values() for data in files.values())
             if len(batch.units) == BATCH_UNITS or size > BATCH_BYTES:
@@ -170,3 +171,22 @@ class Merger:
     def close(self) -> None:
         self._corpus.close()
         self._database.submit(_disown, self._place)
+
+
+@contextmanager
+def merging(database: Database, folder: Path, remote: str | None = None) -> Iterator[None]:
+    """Merge and push in the background. On leaving, whatever was accepted is committed."""
+    with closing(Merger(database, folder, remote)) as merger:
+        merger.check()
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(repeating("merge", MERGE_SECONDS, merger.merge))
+                if remote:
+                    stack.enter_context(repeating("push the corpus", PUSH_SECONDS, merger.push))
+                yield
+        finally:
+            merger.flush()
+            try:
+                merger.push()
+            except InfrastructureError as error:
+                complain("the next start will push the corpus", error)

@@ -9,7 +9,7 @@ REQUESTS = Histogram(
 )
 REPLAYS = Histogram("potluck_replay_seconds", "Replays.", ["plugin", "outcome"], registry=REGISTRY)
 FAULTS = Counter("potluck_job_faults", "Jobs put off by trouble.", ["kind"], registry=REGISTRY)
-COMMITS = Counter("potluck_corpus_commits", "Commits to the corpus.", registry=REGISTRY)
+COMMITS = Gauge("potluck_corpus_commits", "Commits to the corpus.", registry=REGISTRY)
 UNITS = Gauge("potluck_units", "Units, by state.", ["state"], registry=REGISTRY)
 BACKLOG = Gauge("potluck_backlog", "Work waiting.", ["kind"], registry=REGISTRY)
 WORKING = Gauge("potluck_volunteers_working", "Volunteers that hold a lease.", registry=REGISTRY)

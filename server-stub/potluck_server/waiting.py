@@ -85,8 +85,10 @@ class Waiting:
         expected: asyncio.Future[Receipt],
         deadline: float,
         ask: Callable[[], Awaitable[Receipt | None]],
+        replayed_here: bool,
     ) -> Receipt | None:
-        pause = 0.05
+        """A replay in this process announces its end; one elsewhere has to be asked about."""
+        pause = POLL_SECONDS if replayed_here else 0.05
         while not expected.done():
             if self.closing or time.monotonic() > deadline:
                 return None

@@ -8,15 +8,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import structlog
-
-from potluck.errors import InfrastructureError, PotluckError
+from potluck.errors import InfrastructureError
 from potluck.plugins import Plugins
 from potluck.wire import Receipt
 from potluck_server import jobs, metrics, tasks
+from potluck_server.background import complain
 from potluck_server.database import Database
-
-log = structlog.get_logger()
 
 POLL_SECONDS = 0.2
 SLICE_SECONDS = 0.25
@@ -111,9 +108,3 @@ class Worker:
         reason = str(error) if isinstance(error, InfrastructureError) else repr(error)
         written = self._database.submit(tasks.postpone, job, reason)
         written.add_done_callback(partial(self._announce, task))
-
-
-def complain(event: str, error: Exception, **details: object) -> None:
-    """Log trouble that background work survives; with a traceback only if it is a bug."""
-    is_bug = not isinstance(error, PotluckError | OSError)
-    log.error(event, reason=str(error), exc_info=error if is_bug else None, **details)

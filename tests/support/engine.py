@@ -93,7 +93,7 @@ class Engine:
 
     @contextmanager
     def serving(self, slots=2):
-        with listen("127.0.0.1", 0) as listener, self.coordinator.running(None, slots):
+        with listen("127.0.0.1", 0) as listener, self.coordinator.running(slots):
             keeper = Gatekeeper(self.coordinator)
             server = WebServer(self.coordinator, keeper, Site(self.coordinator, keeper).routes())
             thread = threading.Thread(target=server.run, args=([listener],))

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ import typer
 
 from potluck.cli import SandboxOption
 from potluck.logs import configure_logs
+from potluck_server.background import collect_garbage_less
 from potluck_server.commands.common import (
     CorpusOption,
     DatabaseOption,
@@ -51,6 +53,7 @@ def run(
 ) -> None:
     """Serve units to volunteers, and the project's site."""
     from potluck_server.gatekeeper import Gatekeeper
+    from potluck_server.merge_process import merging_apart
     from potluck_server.site.routes import Site
     from potluck_server.web import WebServer, listen
 
@@ -61,12 +64,14 @@ def run(
     with (
         listen(host, port) as listener,
         open_coordinator(database, sandbox) as coordinator,
-        coordinator.running(folder, replayers, push),
+        merging_apart(coordinator.database, folder, push) if folder else nullcontext(),
+        coordinator.running(replayers),
     ):
         gatekeeper = Gatekeeper(coordinator)
         server = WebServer(coordinator, gatekeeper, Site(coordinator, gatekeeper).routes())
         _stop_signal()  # uvicorn stops on these signals, then raises them again
         log.info("serving", url=f"http://{host}:{listener.getsockname()[1]}", corpus=str(folder))
+        collect_garbage_less()
         server.run([listener])
 
 
@@ -78,6 +83,6 @@ def worker(
     """Replay uploads for a coordinator that uses the same database."""
     configure_logs()
     stopping = _stop_signal()
-    with open_coordinator(database, sandbox) as coordinator, coordinator.running(None, replayers):
+    with open_coordinator(database, sandbox) as coordinator, coordinator.running(replayers):
         log.info("replaying", replayers=replayers)
         stopping.wait()

@@ -87,6 +87,7 @@ def _gauges(db: Tx) -> View:
         metrics.UNITS.labels(state).set(count)
     for kind, count in reports.backlog(db).items():
         metrics.BACKLOG.labels(kind).set(count)
+    metrics.COMMITS.set(db.fact("serial", 0))
     metrics.WORKING.set(reports.working(db))
     return {}
 
