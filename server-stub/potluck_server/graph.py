@@ -1,8 +1,8 @@
 """Conditional results, and what follows when a unit closes, reopens or is no longer needed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from potluck.seam import Outcome, Tier, Verdict
+from potluck.seam import Outcome, Tier, Verdict, WorkUnit
 from potluck_server import credit, intake, jobs, leases, rules, stored
 from potluck_server.database import Row, Tx
 from potluck_server.stored import ResultState, UnitState
@@ -90,14 +90,20 @@ def _is_solved(db: Tx, unit_id: str) -> bool:
     return bool(db.value("SELECT outcome FROM units WHERE id = :id", id=unit_id) == "solved")
 
 
+def _assumed_by(db: Tx, lease: str) -> list[str]:
+    return db.column("SELECT needs FROM assumptions WHERE result = :lease", lease=lease)
+
+
 def link(db: Tx, unit: Row, result: Row, verdict: Verdict) -> bool:
     """Publish the sub-units and record the assumptions. Return whether all are solved already."""
+    names = assumed(verdict)
+    former = [name for name in _assumed_by(db, result.lease) if name not in names]
     placement = intake.Placement("split", unit.depth + 1, unit.priority)
     for child in intake.in_order(verdict.children)[0]:
         if stored.unit_row(db, child.id) is None:
             intake.insert(db, child, placement)
+            _inherit(db, child, former)
     db.run("DELETE FROM assumptions WHERE result = :lease", lease=result.lease)
-    names = assumed(verdict)
     for name in names:
         db.run("INSERT INTO assumptions VALUES (:lease, :name)", lease=result.lease, name=name)
         db.run(
@@ -105,17 +111,51 @@ def link(db: Tx, unit: Row, result: Row, verdict: Verdict) -> bool:
             " WHERE id = :id AND hold = 'retired' AND origin = 'split'",
             id=name,
         )
+    _retire_unneeded(db, former)
     return all(_is_solved(db, name) for name in names)
 
 
-def recount_unblocks(db: Tx, lease: str) -> None:
-    db.run(
+def _inherit(db: Tx, heir: WorkUnit, former: Sequence[str]) -> None:
+    """A split that is replayed against a new admission may give its sub-units new ids.
+
+    The results of the one that read the same move to the heir, and count only if they pass there.
+    """
+    for name in former:
+        is_twin = heir.statement and stored.admitted_unit(db, name).statement == heir.statement
+        is_free = not resting_on(db, name, ResultState.STANDING)
+        if is_twin and is_free and stored.unit_row(db, name).origin == "split":
+            reopen(db, name)
+            for result in stored.results_of(db, name, ResultState.RECHECK, ResultState.CONDITIONAL):
+                move = {"heir": heir.id, "lease": result.lease}
+                db.run("UPDATE results SET unit = :heir WHERE lease = :lease", **move)
+                db.run("UPDATE leases SET unit = :heir WHERE id = :lease", **move)
+            stored.refresh(db, name)
+            stored.refresh(db, heir.id)
+
+
+def recount_unblocks(db: Tx, names: Iterable[str]) -> None:
+    db.run_many(
         """UPDATE units SET unblocks = (SELECT COUNT(*) FROM deps WHERE needs = units.id) + (
             SELECT COUNT(*) FROM assumptions a JOIN results r ON r.lease = a.result
             WHERE a.needs = units.id AND r.state IN ('conditional', 'recheck'))
-        WHERE id IN (SELECT needs FROM assumptions WHERE result = :lease)""",
-        lease=lease,
+        WHERE id = :id""",
+        ({"id": name} for name in names),
     )
+
+
+def _retire_unneeded(db: Tx, names: Sequence[str]) -> None:
+    """Those of these that are open sub-units with nothing resting on them, and so on down."""
+    recount_unblocks(db, names)
+    for name in names:
+        if db.run(
+            """UPDATE units SET hold = 'retired', dirty = dirty + 1
+            WHERE id = :id AND origin = 'split' AND unblocks = 0 AND outcome IS NULL
+                AND COALESCE(hold, 'parked') = 'parked'""",
+            id=name,
+        ):
+            leases.void(db, name)
+            for below in stored.results_of(db, name, ResultState.CONDITIONAL):
+                drop(db, below, "nobody needs its unit any more")
 
 
 def resting_on(db: Tx, unit_id: str, *states: str) -> list[Row]:
@@ -129,24 +169,10 @@ def resting_on(db: Tx, unit_id: str, *states: str) -> list[Row]:
 
 def drop(db: Tx, result: Row, reason: str, state: ResultState = ResultState.DROPPED) -> None:
     """Give up a result that has not closed its unit, and the sub-units that only it needed."""
-    dropping = [(result, reason, state)]
-    for each, why, how in dropping:
-        stored.mark(db, each.lease, how, why)
-        stored.refresh(db, each.unit)
-        db.run("UPDATE leases SET barred = 0 WHERE id = :id AND counted = 0", id=each.lease)
-        recount_unblocks(db, each.lease)
-        for name in db.column(
-            """UPDATE units SET hold = 'retired', dirty = dirty + 1
-            WHERE id IN (SELECT needs FROM assumptions WHERE result = :lease) AND origin = 'split'
-                AND unblocks = 0 AND outcome IS NULL AND COALESCE(hold, 'parked') = 'parked'
-            RETURNING id""",
-            lease=each.lease,
-        ):
-            leases.void(db, name)
-            dropping += [
-                (below, "nobody needs its unit any more", ResultState.DROPPED)
-                for below in stored.results_of(db, name, ResultState.CONDITIONAL)
-            ]
+    stored.mark(db, result.lease, state, reason)
+    stored.refresh(db, result.unit)
+    db.run("UPDATE leases SET barred = 0 WHERE id = :id AND counted = 0", id=result.lease)
+    _retire_unneeded(db, _assumed_by(db, result.lease))
 
 
 def stop_work(db: Tx, unit_id: str, reason: str, state: ResultState) -> None:
@@ -170,8 +196,7 @@ def closed(db: Tx, unit: Row, outcome: str) -> None:
         drop_what_assumes(db, unit.id, "was disproved")
         return
     for result in resting_on(db, unit.id, ResultState.CONDITIONAL):
-        needs = db.column("SELECT needs FROM assumptions WHERE result = :id", id=result.lease)
-        if all(_is_solved(db, name) for name in needs):
+        if all(_is_solved(db, name) for name in _assumed_by(db, result.lease)):
             jobs.enqueue(db, jobs.Kind.REPLAY, result.lease, result.volunteer)
     for dependant in db.column("SELECT unit FROM deps WHERE needs = :id", id=unit.id):
         intake.recount_deps(db, dependant)

@@ -88,7 +88,7 @@ def _replay_task(db: Tx, lease: str) -> Callable[[Plugins], Conclusion] | None:
         unit = WorkUnit.model_validate_json(row.record)
         replayed = replay(plugins, unit, Candidate.model_validate_json(row.candidate), row.evidence)
         _observe(unit, replayed.verdict)
-        return partial(_conclude_replay, lease=lease, edition=row.edition, replayed=replayed)
+        return partial(_conclude_replay, lease=lease, of=(unit.id, row.edition), replayed=replayed)
 
     return perform
 
@@ -100,11 +100,11 @@ def _observe(unit: WorkUnit, verdict: Verdict) -> None:
 
 
 def _conclude_replay(
-    db: Tx, lease: str, edition: int, replayed: Replayed
+    db: Tx, lease: str, of: tuple[str, int], replayed: Replayed
 ) -> Receipt | uploads.Stored:
     result = db.one(f"SELECT {stored.BRIEF} FROM results WHERE lease = :lease", lease=lease)
     unit = stored.unit_row(db, result.unit)
-    current = unit.edition == edition and jobs.finish(db, Kind.REPLAY, lease)
+    current = (unit.id, unit.edition) == of and jobs.finish(db, Kind.REPLAY, lease)
     if current and result.state in stored.TO_REPLAY:
         tiers.settle(db, result, unit, replayed)
     answer = uploads.receipt(db, lease)

@@ -108,6 +108,7 @@ def _must_wait(db: Tx, result: Row, verdict: Verdict) -> bool:
 
 def advance(db: Tx, result: Row, unit: Row, verdict: Verdict) -> None:
     """Take an accepted verdict as far as it can go."""
+    may_assume = graph.assumed(verdict) or result.state != ResultState.QUEUED  # now, or before
     if unit.state in stored.FINISHED:
         _turn_away(db, result, unit, ResultState.SUPERSEDED, f"the unit is already {unit.state}")
     elif reason := _refusal(db, unit, verdict):
@@ -120,11 +121,11 @@ def advance(db: Tx, result: Row, unit: Row, verdict: Verdict) -> None:
         count_votes(db, unit.id)
     elif not result.approved and _must_wait(db, result, verdict):
         stored.mark(db, result.lease, ResultState.REVIEW)
-    elif graph.assumed(verdict) and not graph.link(db, unit, result, verdict):
+    elif may_assume and not graph.link(db, unit, result, verdict):
         if result.state != ResultState.CONDITIONAL:
             leases.bar(db, leases.find(db, result.lease), leases.THIS_MODEL)
         stored.mark(db, result.lease, ResultState.CONDITIONAL)
-        graph.recount_unblocks(db, result.lease)
+        graph.recount_unblocks(db, graph.assumed(verdict))
     else:
         stand(db, result, unit)
     stored.refresh(db, unit.id)

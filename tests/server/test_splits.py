@@ -1,6 +1,7 @@
 import pytest
 
 from potluck_server import intake, operating, reports
+from potluck_server.gate import Options, check_corpus
 from support.toy_plugin import toy
 
 
@@ -134,3 +135,24 @@ def test_a_replacement_cannot_make_a_cycle_and_brings_back_a_retired_unit(engine
     assert engine.state("a") == "retired"
     replace(engine, toy("a"))
     assert engine.state("a") == "open"
+
+
+def test_results_follow_sub_units_that_a_new_admission_renames(engine, ada, bo):
+    engine.add(toy("whole", difficulty=2), toy("half"))
+    ada.solve("whole", children=["upper"])
+    ada.solve("upper", children=["lower"])
+    ada.solve("half", children=["done", "open"])
+    for name in ("lower", "done"):
+        bo.solve(name)
+    credits = engine.credits()
+    replace(engine, *(toy(n, spec={"answer": n, "revision": "2"}) for n in ("whole", "half")))
+    assert engine.states() == {
+        **dict.fromkeys(["whole", "upper2", "lower2", "done2"], "solved"),
+        **dict.fromkeys(["upper", "lower", "done", "open"], "retired"),
+        **dict.fromkeys(["half", "open2"], "open"),
+    }
+    assert engine.credits() == credits and engine.read(reports.account, bo.id).results == 2
+    bo.solve("open2")
+    engine.merge()
+    assert engine.state("half") == "solved"
+    assert check_corpus(engine.plugins, engine.corpus, Options(rebuild=True)).exit_code == 0

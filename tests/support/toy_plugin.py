@@ -39,11 +39,15 @@ class Toy(Plugin):
             return Verdict(outcome=said.get("outcome", Outcome.REJECTED), reason="wrong answer")
         if said.get("secret") != unit.hidden.get("secret", said.get("secret")):
             return Verdict(outcome=Outcome.REJECTED, reason="a hidden check failed")
-        children = [toy(name) for name in said.get("children", ())]
+        revision = {k: unit.spec[k] for k in ("revision",) if k in unit.spec}
+        children = [
+            toy(name + "".join(revision.values()), spec={"answer": name} | revision, statement=name)
+            for name in said.get("children", ())
+        ]
         return Verdict(
             outcome=Outcome.SPLIT if children else said.get("outcome", Outcome.SOLVED),
             children=children,
-            assumes=[*said.get("children", ()), *said.get("assumes", ())],
+            assumes=[*(child.id for child in children), *said.get("assumes", ())],
             **{k: said[k] for k in ("score", "key", "needs_approval", "reason") if k in said},
         )
 
