@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from potluck import paths, wire
 from potluck.errors import ImageError, InputError, PotluckError
-from potluck.images import blobs, signing
+from potluck.images import blobs, claims, signing
 from potluck.images.build import default_store
 from potluck.images.manifest import Manifest
 from potluck.images.signing import MAX_IMAGES, ImageList
@@ -59,7 +59,12 @@ def _named(db: Tx) -> list[str]:
     return db.column("SELECT DISTINCT image FROM kinds WHERE image <> '' ORDER BY image")
 
 
-def _needed(db: Tx) -> list[str]:
+def keep(database: Database) -> None:
+    """Stop `image prune` from removing an image without which a result cannot be re-checked."""
+    claims.claim(default_store().root, f"units in {database.engine.url}", database.read(_named))
+
+
+def needed(db: Tx) -> list[str]:
     """The newest image stays listed when its work is done, as the next will share its layers."""
     rows = db.all(
         """SELECT image, MAX(number) AS newest,
@@ -117,7 +122,7 @@ class ImageRoutes:
     def _survey(self) -> ImageList:
         named = self._database.read(_named)
         if named != self._named or (named and time.monotonic() > self._counted + RECOUNT_SECONDS):
-            self._needed = self._database.read(_needed)
+            self._needed = self._database.read(needed)
             self._named, self._counted = named, time.monotonic()
         self._start_preparing(self._needed)
         preparing = tuple(filter(self._is_preparing, self._needed))

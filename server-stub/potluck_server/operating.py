@@ -36,6 +36,8 @@ def replace(db: Tx, ordered: Sequence[WorkUnit], placement: intake.Placement) ->
         else:
             _replace(db, old, unit, given)
             done.replaced.append(unit.id)
+    if done.replaced:  # each lease looks through these, and each revision brings another image
+        db.run("DELETE FROM kinds WHERE (plugin, image) NOT IN (SELECT plugin, image FROM units)")
     return done
 
 

@@ -5,11 +5,12 @@ out again, never copied.
 """
 
 import json
+from dataclasses import dataclass
 
 from potluck.errors import InputError
 from potluck.wire import Provenance
 from potluck_server import accounts, intake, jobs, layout, leases, operating, stored, tiers, uploads
-from potluck_server.database import Tx
+from potluck_server.database import Row, Tx
 from potluck_server.gate import Checked, Report
 from potluck_server.snapshot import StoredResult
 from potluck_server.stored import ResultState, UnitState
@@ -23,13 +24,43 @@ def require_empty(db: Tx) -> None:
         raise InputError("this database already has units; give --database a new one")
 
 
-def restore(db: Tx, report: Report) -> None:
+@dataclass(frozen=True)
+class Backup:
+    """What an older copy of the queue knows that no corpus does."""
+
+    project: str | None
+    facts: dict[str, object]
+    volunteers: list[Row]
+
+
+def read_backup(db: Tx) -> Backup:
+    facts = {name: value for name in ("policy", "signing key") if (value := db.fact(name))}
+    sql = "SELECT name, folded_name, token_hash, joined, invited, trusted FROM volunteers"
+    return Backup(db.fact("project"), facts, db.all(f"{sql} ORDER BY id"))
+
+
+def _restore_backup(db: Tx, backup: Backup, project: str) -> None:
+    if backup.project != project:
+        raise InputError("that backup is not of the database that goes with this corpus")
+    for name, value in backup.facts.items():
+        db.set_fact(name, db.fact(name, value))
+    db.run_many(
+        """INSERT INTO volunteers (name, folded_name, token_hash, joined, invited, trusted)
+        VALUES (:name, :folded_name, :token_hash, :joined, :invited, :trusted)
+        ON CONFLICT DO NOTHING""",
+        (row._asdict() for row in backup.volunteers),
+    )
+
+
+def restore(db: Tx, report: Report, backup: Backup | None = None) -> None:
     require_empty(db)
     project = report.project
+    if backup:
+        _restore_backup(db, backup, project.id)
     db.set_fact("project", project.id)
     db.set_fact("serial", project.serial)
     declared = {"project_name": project.name, "licence": project.licence}
-    db.set_fact("policy", declared | {"private": str(project.private)} | db.fact("policy", {}))
+    db.set_fact("policy", db.fact("policy", {}) | declared | {"private": str(project.private)})
     for plugin, digests in project.pins.items():
         for digest in digests:
             intake.pin(db, plugin, digest)

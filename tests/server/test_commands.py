@@ -88,6 +88,21 @@ def test_a_pin_moves_and_a_queue_is_rebuilt_only_from_a_corpus_that_passes(
         run(*rebuild)
 
 
+def test_a_rebuild_takes_tokens_and_settings_from_a_backup(engine, address, ada, tmp_path):
+    engine.configure(quorum=5)
+    engine.add(toy("a"))
+    ada.solve("a")
+    engine.merge()
+    words = ["server", "rebuild", "--corpus", str(engine.corpus), "--database", f"{tmp_path}/new"]
+    with Database(str(tmp_path / "other")):
+        done = CliRunner().invoke(app, [*words, "--backup", f"{tmp_path}/other"])
+    assert "not of the database" in str(done.exception)
+    assert CliRunner().invoke(app, [*words, "--backup", address]).exit_code == 0
+    with Database(f"{tmp_path}/new") as new:
+        volunteer = new.read(accounts.identify, accounts.hash_token(ada.token))
+        assert (new.read(reports.account, volunteer).credit, new.policy.quorum) == (1, 5)
+
+
 def test_a_database_that_cannot_be_used_is_named(tmp_path):
     with Database(str(file := tmp_path / "queue.db")):
         pass

@@ -133,4 +133,4 @@ def test_schemathesis_finds_no_server_error(engine, url, ada, tmp_path):
     options = ["--checks", checks, "--seed", "1", "--max-examples", "15", "--phases", "fuzzing"]
     token = ["--header", f"Authorization: Bearer {ada.token}"]
     run = subprocess.run([*command, *options, *token], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0 and "Tested: 8" in run.stdout, run.stdout + run.stderr
+    assert run.returncode == 0 and "Tested: 10" in run.stdout, run.stdout + run.stderr

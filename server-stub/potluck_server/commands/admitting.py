@@ -12,7 +12,7 @@ from potluck.errors import InputError
 from potluck.logs import configure_logs
 from potluck.plugins import NO_UNITS, Plugins
 from potluck.seam import Refusal, WorkUnit
-from potluck_server import operating, sources
+from potluck_server import images, operating, sources
 from potluck_server.commands.common import (
     DatabaseOption,
     PriorityOption,
@@ -85,7 +85,9 @@ def add(
             reading.read(path, plugin, sources.name_of(path, source), may_be_empty=False)
         store = coordinator.replace if replace else coordinator.add
         placement = Placement(priority=priority, sources=reading.source_of)
-        reading.finish(store(reading.units, placement, dry_run), dry_run)
+        done = store(reading.units, placement, dry_run)
+        images.keep(coordinator.database)
+    reading.finish(done, dry_run)
 
 
 def sync(
@@ -108,6 +110,7 @@ def sync(
         before = queue.read(sources.with_results)
         placement = Placement(priority=priority, sources=reading.source_of)
         done = coordinator.replace(reading.units, placement, dry_run)
+        images.keep(queue)
         # Only now, when a result that assumed one of these has had its chance to do without it.
         gone = queue.read(sources.missing, source, reading.source_of)
         if gone and (reading.refused or done.refusals):
@@ -116,4 +119,4 @@ def sync(
         if not dry_run:
             queue.write(operating.retire, gone)
         lost = (set(before) & reading.source_of.keys()) - set(queue.read(sources.with_results))
-        reading.finish(done, dry_run, retired=gone, reopened=sorted(lost))
+    reading.finish(done, dry_run, retired=gone, reopened=sorted(lost))

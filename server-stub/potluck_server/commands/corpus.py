@@ -1,18 +1,20 @@
 """The operator's commands that re-check the corpus."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from potluck.cli import SandboxOption, say
 from potluck.errors import InputError
-from potluck_server import intake, rebuilding
+from potluck_server import images, intake, rebuilding
 from potluck_server.commands.common import (
     CorpusOption,
     DatabaseOption,
     corpus_folder,
     open_coordinator,
+    open_database,
 )
 from potluck_server.database import Tx
 from potluck_server.gate import Options
@@ -24,10 +26,20 @@ def rebuild(
     drop_failures: Annotated[
         bool, typer.Option("--drop-failures", help="Withdraw the units that fail, and go on.")
     ] = False,
+    backup: Annotated[
+        str | None,
+        typer.Option(metavar="DATABASE", help="An older copy, for its tokens and settings."),
+    ] = None,
     database: DatabaseOption = None,
     sandbox: SandboxOption = None,
 ) -> None:
     """Fill an empty database from a corpus, re-checking everything in it."""
+    older = None
+    if backup:
+        if "://" not in backup and not Path(backup).is_file():
+            raise InputError(f"{backup}: no such file")
+        with open_database(backup) as copy:
+            older = copy.read(rebuilding.read_backup)
     with open_coordinator(database, sandbox) as coordinator:
         coordinator.database.read(rebuilding.require_empty)
         report = run_gate(coordinator.plugins, corpus_folder(corpus), Options(rebuild=True))
@@ -37,8 +49,10 @@ def rebuild(
         if report.exit_code and not drop_failures:
             say("Nothing was stored. --drop-failures goes on without those results.", error=True)
             raise typer.Exit(report.exit_code)
-        coordinator.database.write(rebuilding.restore, report)
-    say("Rebuilt. Give each volunteer a new token with `potluck server invite NAME --reissue`.")
+        coordinator.database.write(rebuilding.restore, report, older)
+        images.keep(coordinator.database)
+    who = "whoever joined since the backup" if older else "each volunteer"
+    say(f"Rebuilt. Give {who} a new token with `potluck server invite NAME --reissue`.")
 
 
 def pin(

@@ -19,8 +19,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from potluck.errors import PotluckError
-from potluck.images.recipe import Recipe
 from potluck.text import printable, shorten
 from potluck_server import metrics, reports
 from potluck_server.coordinator import Coordinator
@@ -28,6 +26,7 @@ from potluck_server.database import Tx
 from potluck_server.gatekeeper import STRANGERS_A_SECOND, Gatekeeper, address
 from potluck_server.layout import MAX_NUMBER
 from potluck_server.site import views
+from potluck_server.site.download import download_bytes
 from potluck_server.site.views import View
 
 HEADERS = {
@@ -52,6 +51,11 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) else f"{value:,.6g}"
 
 
+def _tail(name: str, length: int) -> str:
+    """A project's ids differ at their ends."""
+    return name if len(name) <= length else f"…{name[1 - length :]}"
+
+
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -65,6 +69,7 @@ def _templates() -> jinja2.Environment:
         "moment": _moment,
         "figure": _figure,
         "shorten": shorten,
+        "tail": _tail,
         "shell": shlex.quote,
         "link": lambda unit_id: f"/units/{quote(unit_id, safe='')}",
     }
@@ -161,15 +166,8 @@ class Site:
     def _join(self, request: Request) -> View:
         view = self._cached(views.join)
         url = self._database.policy.public_url or str(request.base_url)
-        images = dict(filter(None, map(self._download, view["project"].plugins)))
-        return view | {"url": url.rstrip("/"), "megabytes": sum(images.values()) / 10**6}
-
-    def _download(self, plugin: str) -> tuple[str, int] | None:
-        """A plugin's image, and the size of the packages that a volunteer builds it from."""
-        with suppress(PotluckError):
-            image = self._plugins.get(plugin).image
-            return image, sum(package.get("size", 0) for package in Recipe.named(image).locked())
-        return None
+        size = download_bytes(self._plugins, view["project"].plugins, view["images"])
+        return view | {"url": url.rstrip("/"), "megabytes": size / 10**6}
 
     async def _health(self, request: Request) -> Response:
         probe: Awaitable[Any] = asyncio.wrap_future(self._database.submit(Tx.value, "SELECT 1"))

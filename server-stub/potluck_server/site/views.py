@@ -5,7 +5,7 @@ from typing import Any
 
 from potluck.seam import Tier
 from potluck.text import shorten
-from potluck_server import offers, reports, stored
+from potluck_server import images, offers, reports, stored
 from potluck_server.database import Tx
 from potluck_server.site import drawings
 from potluck_server.site.drawings import Node
@@ -18,6 +18,8 @@ GRAPH_DEPTH = 4
 SHOWN_CHARACTERS = 50_000
 SHOWN_ROWS = 50
 RECENT_SECONDS = 30 * 86400
+
+_UNTRIED = ("returned", "void")
 
 View = dict[str, Any]
 
@@ -116,6 +118,7 @@ def unit(db: Tx, unit_id: str) -> View | None:
     standing = next((r for r in results if r.state == ResultState.STANDING), None)
     files = stored.files_of(standing) if standing else {}
     spec = problem.statement or json.dumps(problem.spec, indent=1, ensure_ascii=False)
+    tried = [a for a in reports.attempts(db, unit_id) if a.tokens or a.state not in _UNTRIED]
     chart = None
     if row.tier == Tier.SCORED:
         points = [(max(when, row.added), score) for score, when in scores]
@@ -131,7 +134,7 @@ def unit(db: Tx, unit_id: str) -> View | None:
         "chart": chart,
         "graph": _graph(db, Node(row.id, row.state, 0, "")),
         "needed_by": db.all(_ABOVE, id=unit_id, most=SHOWN_ROWS),
-        "attempts": reports.attempts(db, unit_id)[::-1][:SHOWN_ROWS],
+        "attempts": tried[::-1][:SHOWN_ROWS],
         "lessons": offers.notes(db, unit_id)[0],
     }
 
@@ -147,6 +150,8 @@ def join(db: Tx) -> View:
     costs = sorted(row.usd / row.results for row in rows if row.results and row.usd)
     return {
         "project": reports.project(db),
+        "images": images.needed(db),
+        "key": db.fact("signing key"),
         "cost": costs[len(costs) // 2] if costs else None,
         "paying": len(costs),
         "results": sum(row.results for row in rows),
