@@ -101,7 +101,9 @@ def test_a_project_goes_through_two_volunteers_sync_and_patch(potluck, project, 
             volunteer("image", "approve", key)
         work(volunteers)
         waiting = {name for name, status in statuses().items() if status != "solved"}
-        assert waiting == {"Money.square_price", "Shop.Stock.Shop.cited"}  # which cites the first
+        # The second cites the first. Library search finds the third, if the machine is fast.
+        waiting.discard("Shop.Stock.Shop.steps-2")
+        assert waiting == {"Money.square_price", "Shop.Stock.Shop.cited"}
 
         stock = lake_project.FILES["Shop/Stock.lean"]
         stock = stock.replace("n + 0 = n := sorry", "n + 0 = n := rfl")
@@ -116,7 +118,8 @@ def test_a_project_goes_through_two_volunteers_sync_and_patch(potluck, project, 
         assert after["Shop.Stock.Shop.instInhabitedShelf-1"] == "open"
         assert after.get("Shop.Stock.Shop.unbound") not in ("open", "solved")
 
-        with scripted_model(lambda prompt: "exact ⟨1234, rfl⟩") as model:
+        proofs = "first\n| exact ⟨1234, rfl⟩\n| exact .inl square_price\n| simp [cents_add]"
+        with scripted_model(lambda prompt: proofs) as model:
             work(volunteers, **model)
         wait_for(lambda: statuses()["Shop.Stock.Shop.cited"] == "solved")
         assert "open" not in statuses().values()

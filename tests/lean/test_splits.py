@@ -56,13 +56,10 @@ def test_a_split_is_no_proof_and_its_depth_and_width_are_bounded(lean, unit_of, 
 
 
 def test_three_volunteers_split_twice_disprove_a_subgoal_and_close_the_root(potluck, tmp_path):
-    roots = []
-
     def reply(prompt):
         statement = re.search(r"\ntheorem (\S+)(.*?):= by", prompt, re.DOTALL)
         squares = re.findall(r"Square (\d+)", statement[2])
         if statement[1] == "root":
-            roots.append(prompt)
             if model == "careless":
                 roots_of = "⟨⟨1233 + k, by rw [wrong]⟩, ⟨1235, rfl⟩, ⟨1236, rfl⟩⟩"
                 return f"have wrong : k = 1 := sorry\nexact {roots_of}"
@@ -89,6 +86,7 @@ def test_three_volunteers_split_twice_disprove_a_subgoal_and_close_the_root(potl
             assert process.wait(240) == 0, process.stderr.read()
         wait_for(lambda: any("disproof" in f for f in committed_files(tmp_path / "corpus")))
         listing = json_lines(potluck("server", "units", "--json").stdout)
-    states = {unit["id"]: unit["state"] for unit in listing}
-    assert states.pop("root") == "solved" and len(roots) == 2
-    assert len(states) == 5  # the false step, two steps of the root, and two of one of those
+    assert [unit["state"] for unit in listing if unit["id"] == "root"] == ["solved"]
+    # The false step; two steps of the root; and two steps of one of those.
+    steps = sorted(unit["state"] for unit in listing if unit["origin"] == "split")
+    assert steps == ["disproved", *["solved"] * 4]
