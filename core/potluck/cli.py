@@ -60,16 +60,22 @@ def say(text: str, *, error: bool = False) -> None:
 
 
 class _InstalledCommands(typer.core.TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        installed = entry_points(group="potluck.commands").names
-        return [name for name in SUMMARIES if name in installed] + sorted(installed - {*SUMMARIES})
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**given)
+        self._installed = entry_points(group="potluck.commands")
+        names = [name for name in SUMMARIES if name in self._installed.names]
+        # Names and summaries alone, which is all that help, completion and a typo need.
+        self.commands = {
+            name: typer.core.TyperCommand(name, help=SUMMARIES.get(name, ""))
+            for name in (*names, *sorted(self._installed.names - {*names}))
+        }
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if sys.platform != "linux" and cmd_name != "workunit":
             raise InfrastructureError(
                 "sandboxes need Linux; on macOS and Windows, run Potluck with `docker run`"
             )
-        for entry in entry_points(group="potluck.commands", name=cmd_name):
+        for entry in self._installed.select(name=cmd_name):
             target = entry.load()
             if isinstance(target, typer.Typer):
                 return typer.main.get_group(target)
@@ -80,7 +86,11 @@ class _InstalledCommands(typer.core.TyperGroup):
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(n, SUMMARIES.get(n, "")) for n in self.list_commands(ctx)])
+            formatter.write_dl([(name, each.help or "") for name, each in self.commands.items()])
+
+    def shell_complete(self, ctx: Any, incomplete: str) -> Any:
+        ctx.command = typer.core.TyperGroup(commands=self.commands, params=self.params)
+        return ctx.command.shell_complete(ctx, incomplete)
 
 
 app = typer.Typer(
