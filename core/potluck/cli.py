@@ -89,7 +89,7 @@ class _InstalledCommands(typer.core.TyperGroup):
             formatter.write_dl([(name, each.help or "") for name, each in self.commands.items()])
 
     def shell_complete(self, ctx: Any, incomplete: str) -> Any:
-        ctx.command = typer.core.TyperGroup(commands=self.commands, params=self.params)
+        ctx.command = typer.core.TyperGroup(commands={**self.commands}, params=self.params)
         return ctx.command.shell_complete(ctx, incomplete)
 
 

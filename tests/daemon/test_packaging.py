@@ -15,8 +15,10 @@ from potluck.errors import InputError
 from potluck.images.build import ensure_image
 from potluck_client.unit_file import Service, unit_text
 from support.environment import ROOT, docker_works, need
+from support.hosted_model import Say, hosted_model
 from support.programs import wait_for
-from support.volunteering import hard
+from support.terminal import Terminal
+from support.volunteering import FIRST_ROOT, hard
 
 DOCKER = "/usr/bin/docker"
 KEY = "sk-canary-0123456789"
@@ -41,9 +43,9 @@ def image():
     docker("rmi", "--no-prune", name)
 
 
-def documented_line():
+def documented_line(start="docker run -d"):
     pages = (ROOT / "README.md", ROOT / "docs/volunteering.md")
-    found = (re.search(r"^docker run -d (?:.*\\\n)*.*", page.read_text(), re.M) for page in pages)
+    found = (re.search(rf"^{start} (?:.*\\\n)*.*", page.read_text(), re.M) for page in pages)
     return next(filter(None, found))[0].replace("\\\n", "")
 
 
@@ -90,6 +92,34 @@ def test_the_documented_docker_run_line_solves_a_unit(image, project, model):
         assert docker("exec", name, "id", "-u").strip() != "0"
         docker("stop", name)
         assert json.loads(docker("inspect", name))[0]["State"]["ExitCode"] == 0
+
+
+def test_the_documented_wizard_line_gives_a_running_container_a_model(image, project):
+    socket = os.environ["DOCKER_HOST"].removeprefix("unix://")
+    no_search = "-e POTLUCK_SEARCH_SECONDS=0"
+    with hosted_model() as hosted, run_as_documented(image, project, more=no_search) as name:
+        hosted.will(Say(f"```\n(x - {FIRST_ROOT})*(x + {FIRST_ROOT})\n```"))
+        ours = f"--network host -e PROMPT_TOOLKIT_NO_CPR=1 {image} setup --base-url {hosted.url}"
+        terminal = Terminal(
+            "sh",
+            "-c",
+            documented_line("docker run -it")
+            .replace("docker run", f"{DOCKER} run")
+            .replace("--volumes-from potluck", f"--volumes-from {name}")
+            .replace("/var/run/docker.sock", socket)
+            .replace("potluck setup", ours),
+        )
+        terminal.answers("The project's address", project.url)
+        terminal.answers("Join, and contribute under that licence?")
+        terminal.answers("Paste your token", project.token)
+        terminal.answers("contribute CPU alone")
+        terminal.answers("Paste the API key", hosted.key)
+        for question in ("per million tokens", "in a month", "in a day", "only you can read?"):
+            terminal.answers(question)
+        assert "The sandbox works" in terminal.ends()
+        wait_for(lambda: "read the settings again" in docker("logs", name))
+        project.add(hard(0))
+        wait_for(lambda: project.solved("hard0"), 120)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,14 @@ def free_units(project):
     return project.client().lease(LeaseRequest(images=images, count=10)).leases
 
 
+def hurried(folder, module, constant):
+    """Variables that cut one of the daemon's long waits to nothing."""
+    (folder / "sitecustomize.py").write_text(
+        f"import potluck_client.{module} as it\nassert it.{constant}\nit.{constant} = 0.1\n"
+    )
+    return {"PYTHONPATH": str(folder)}
+
+
 def test_status_shows_work_money_and_credit_and_always_why_it_is_idle(project, volunteer, model):
     stopped = json.loads(volunteer("status", "--json", expect=3).stdout)
     assert "no daemon runs" in stopped["idle_reason"]
@@ -43,6 +51,27 @@ def test_status_shows_work_money_and_credit_and_always_why_it_is_idle(project, v
         assert "already runs" in volunteer("run", expect=3).stderr
         assert stat.S_IMODE((volunteer.home / "daemon.sock").stat().st_mode) == 0o600
         assert psutil.Process(daemon.process.pid).nice() >= 10
+
+
+def test_a_watched_status_follows_the_daemon_until_ctrl_c(volunteer):
+    with volunteer.start("status", "--watch", "--json") as watcher:
+        try:
+            reports = map(json.loads, watcher.stdout)
+            assert not next(reports)["running"]
+            with running(volunteer):
+                wait_for(lambda: next(reports)["running"])
+            watcher.send_signal(signal.SIGINT)
+            assert "Traceback" not in watcher.communicate(timeout=60)[1]
+        finally:
+            watcher.kill()
+
+
+def test_idle_sandboxes_are_released(project, volunteer, tmp_path):
+    project.add(easy(0))
+    variables = hurried(tmp_path, "daemon", "KEEP_WARM_SECONDS") | {"POTLUCK_SANDBOX": "bubblewrap"}
+    with running(volunteer, env=variables) as daemon:
+        wait_for(lambda: project.solved("easy0"))
+        wait_for(lambda: not psutil.Process(daemon.process.pid).children())
 
 
 def test_status_loads_no_heavy_library(volunteer):
@@ -153,6 +182,17 @@ def test_ctrl_c_drains_and_a_second_one_stops(project, volunteer, model, presses
         daemon.process.send_signal(signal.SIGINT) if presses == 2 else model.gate.set()
         assert daemon.process.wait(30) == 0
     assert (project.client().account().results, len(free_units(project))) == (2 - presses, presses)
+
+
+def test_a_drain_does_not_wait_for_ever_on_one_unit(project, volunteer, model, tmp_path):
+    project.add(hard(0))
+    model.gate.clear()
+    variables = model.variables | hurried(tmp_path, "resident", "DRAIN_SECONDS")
+    with running(volunteer, env=variables) as daemon:
+        daemon.until(asking)
+        daemon.process.send_signal(signal.SIGINT)
+        assert daemon.process.wait(60) == 0
+    assert [lease.unit.id for lease in free_units(project)] == ["hard0"]
 
 
 def test_a_result_outlives_an_outage_and_a_kill_and_a_lost_receipt(project, volunteer, model):

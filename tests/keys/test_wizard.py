@@ -1,6 +1,5 @@
 """`potluck setup`, through a real pseudo-terminal and with none."""
 
-import io
 import json
 import os
 import shutil
@@ -9,7 +8,6 @@ import sys
 import tomllib
 from contextlib import contextmanager
 
-import pexpect
 import pytest
 
 from potluck_client import keys
@@ -17,6 +15,7 @@ from potluck_client.settings import load_settings
 from support.environment import need
 from support.hosted_model import KEY, hosted_model
 from support.programs import Potluck, free_port, wait_for
+from support.terminal import Terminal
 
 UP, DOWN = "\x1b[A", "\x1b[B"
 QUICK = "--no-sandbox-check", "--no-service"
@@ -40,31 +39,8 @@ def _no_ollama(monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{free_port()}")
 
 
-class Terminal:
-    def __init__(self, *arguments):
-        command = ["-m", "potluck", "setup", *map(str, arguments)]
-        environment = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
-        self.child = pexpect.spawn(
-            sys.executable, command, env=environment, encoding="utf-8", dimensions=(50, 240)
-        )
-        self.child.logfile_read = self.shown = io.StringIO()
-        self.child.timeout = 60
-
-    def sees(self, text):
-        self.child.expect_exact(text)
-
-    def answers(self, question, typed=""):
-        self.sees(question)
-        self.child.send(typed + "\r")
-        self.sees("\x1b[?2004l")  # the prompt has let go of the terminal
-
-    def ends(self, status=0):
-        self.child.expect(pexpect.EOF)
-        self.child.close()
-        shown = self.shown.getvalue()
-        assert self.child.exitstatus == status and "Traceback" not in shown, shown
-        assert KEY not in shown
-        return shown
+def wizard(*arguments):
+    return Terminal(sys.executable, "-m", "potluck", "setup", *arguments)
 
 
 @contextmanager
@@ -124,7 +100,7 @@ def test_from_nothing_to_ready_with_a_real_secret_service(
 ):
     url, token = invitation
     with secret_service(tmp_path, monkeypatch) as lock:
-        terminal = Terminal("--base-url", hosted.url, "--no-service")
+        terminal = wizard("--base-url", hosted.url, "--no-service")
         up_to_the_caps(terminal, url, token)
         terminal.answers("in a month", "1,000")
         terminal.sees("can be read two ways")
@@ -156,7 +132,7 @@ def test_with_no_keyring_a_private_file_is_offered_and_a_second_run_keeps_everyt
 ):
     monkeypatch.delenv("PYTHON_KEYRING_BACKEND")
     monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", f"unix:path={home}/no-bus")
-    terminal = Terminal("--base-url", hosted.url, *QUICK)
+    terminal = wizard("--base-url", hosted.url, *QUICK)
     up_to_the_caps(terminal, *invitation)
     terminal.answers("in a month")
     terminal.answers("in a day")
@@ -168,7 +144,7 @@ def test_with_no_keyring_a_private_file_is_offered_and_a_second_run_keeps_everyt
     with (home / "settings.toml").open("a") as file:
         file.write("slots = 3  # the fans are loud\n")
     before = {path: path.read_text() for path in home.iterdir()}
-    again = Terminal(*QUICK)
+    again = wizard(*QUICK)
     for question in (
         "address",
         "Join",
@@ -184,7 +160,7 @@ def test_with_no_keyring_a_private_file_is_offered_and_a_second_run_keeps_everyt
 
 
 def test_ctrl_c_at_the_last_question_leaves_nothing(home, hosted, invitation):
-    terminal = Terminal("--base-url", hosted.url, *QUICK)
+    terminal = wizard("--base-url", hosted.url, *QUICK)
     up_to_the_caps(terminal, *invitation)
     terminal.answers("in a month")
     terminal.answers("in a day")
@@ -196,14 +172,14 @@ def test_ctrl_c_at_the_last_question_leaves_nothing(home, hosted, invitation):
 def test_a_local_ollama_is_found_and_then_cpu_alone_is_chosen(home, monkeypatch):
     with hosted_model(key=None, listed={"qwen3:8b\x1b[2J": (0, 0), "qwen3:8b": (0, 0)}) as ollama:
         monkeypatch.setenv("OLLAMA_HOST", ollama.url.removeprefix("http://").removesuffix("/v1"))
-        terminal = Terminal(*QUICK)
+        terminal = wizard(*QUICK)
         terminal.answers("The project's address")
         terminal.answers("Ollama, found at")
         terminal.answers("Which model?", DOWN)
         assert "8b\x1b[2J" not in terminal.ends()
         assert (load_settings().url, load_settings().model) == (ollama.url, "qwen3:8b")
 
-        terminal = Terminal("--server", "none", *QUICK)
+        terminal = wizard("--server", "none", *QUICK)
         terminal.answers("Ollama, found at", UP)
         terminal.ends()
     assert tomllib.loads((home / "settings.toml").read_text()) == {"version": 1, "provider": "none"}
@@ -221,7 +197,7 @@ def test_a_model_with_no_known_price_is_given_one(home, hosted, monkeypatch):
         "--secrets",
         "file",
     )
-    terminal = Terminal(*given, "--monthly-usd", "9", "--daily-usd", "1", *QUICK)
+    terminal = wizard(*given, "--monthly-usd", "9", "--daily-usd", "1", *QUICK)
     terminal.answers("the key from POTLUCK_API_KEY?")
     terminal.answers("price unknown", UP)
     terminal.answers("The model's name", "gpt-next")
@@ -264,7 +240,7 @@ def test_open_sign_up_makes_an_account_and_keeps_its_token(home, tmp_path, potlu
     operator = Potluck(tmp_path / "operator", {"POTLUCK_OPEN_SIGNUP": "true"})
     with operator.serving() as url:
         operator("server", "invite", "taken")
-        terminal = Terminal("--server", url, "--provider", "none", "--secrets", "file", *QUICK)
+        terminal = wizard("--server", url, "--provider", "none", "--secrets", "file", *QUICK)
         terminal.answers("Join")
         terminal.answers("Do you have a token")
         terminal.answers("Your name", "taken")
