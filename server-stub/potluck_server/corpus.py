@@ -4,14 +4,15 @@ import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from dulwich.index import Index, IndexEntry
 from dulwich.object_store import iter_tree_contents
 from dulwich.objects import Blob, Commit, ObjectID, ShaFile, Tree
+from dulwich.pack import iter_sha1, write_pack_index, write_pack_objects
 from dulwich.refs import HEADREF
 from dulwich.repo import Repo
 
@@ -34,14 +35,8 @@ class Corpus:
         if not (folder / ".git").exists():
             Repo.init(folder, default_branch=b"main").close()
         fcntl.flock(self._lock, fcntl.LOCK_UN)
-        self._repo = self._open()
+        self._repo = Repo(folder)
         self._trees: dict[ObjectID, Tree] = {}
-
-    def _open(self) -> Repo:
-        repo = Repo(self.folder)
-        repo.object_store.fsync_object_files = True
-        repo.object_store.pack_compression_level = 1
-        return repo
 
     def close(self) -> None:
         self._repo.close()
@@ -88,9 +83,23 @@ class Corpus:
         commit.author_time = commit.commit_time = int(time.time())
         commit.author_timezone = commit.commit_timezone = 0
         commit.message = message.encode()
-        self._repo.object_store.add_objects([(each, None) for each in (*made.values(), commit)])
+        self._add_pack([*made.values(), commit])
         self._move_head(head, commit.id)
         self._trees = edited
+
+    def _add_pack(self, objects: Sequence[ShaFile]) -> bytes:
+        """Return its name. The store's `add_objects` would read all of it back, twice."""
+        store = self._repo.object_store
+        name = iter_sha1(sorted(each.sha().digest() for each in objects))
+        index = Path(store.pack_dir, f"pack-{name.decode()}.idx")
+        if not index.exists():
+            with _durably(index.with_suffix(".pack")) as file:
+                places, checksum = write_pack_objects(
+                    file.write, objects, store.object_format, deltify=False, compression_level=1
+                )
+            with _durably(index) as file:
+                write_pack_index(file, sorted((k, *at) for k, at in places.items()), checksum)
+        return name
 
     def _build(
         self,
@@ -124,11 +133,7 @@ class Corpus:
         _remove_stale_lock(branch)
         if not (refs.set_if_equals(HEADREF, old, new) if old else refs.add_if_new(HEADREF, new)):
             raise InfrastructureError("someone else committed to the corpus meanwhile")
-        # The queue is about to record this commit as done, so its renames must be on disk.
-        for folder in (Path(self._repo.object_store.pack_dir), branch.parent):
-            descriptor = os.open(folder, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
+        _sync_folder(branch.parent)  # the queue is about to record this commit as done
 
     def tidy(self) -> None:
         """Bring git's index up to date, which takes time in proportion to the corpus."""
@@ -142,19 +147,18 @@ class Corpus:
 
     def repack(self) -> None:
         """Each commit is a pack, and git slows with many, so fold the smallest into one."""
-        store = self._repo.object_store
-        packs = sorted(store.packs, key=len)
+        packs = sorted(self._repo.object_store.packs, key=len)
         if len(packs) <= MAX_PACKS:
             return
         small = packs[: MAX_PACKS // 2]
         objects = {each.id: each for pack in small for each in pack.iterobjects()}
-        kept = store.add_objects([(each, None) for each in objects.values()])
-        doomed = [Path(pack.data.path) for pack in small if kept and pack.name() != kept.name()]
+        kept = self._add_pack(list(objects.values()))
+        doomed = [Path(pack.data.path) for pack in small if pack.name() != kept]
         self._repo.close()
         for file in doomed:
             file.with_suffix(".idx").unlink(missing_ok=True)
             file.unlink(missing_ok=True)
-        self._repo = self._open()
+        self._repo = Repo(self.folder)
 
 
 class _Whole(dict[str, Any]):
@@ -166,6 +170,24 @@ def _nest(edits: dict[str, Any], path: str, value: object) -> None:
     for parent in parents:
         edits = edits.setdefault(parent, type(edits)())
     edits[name] = value
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+@contextmanager
+def _durably(path: Path) -> Iterator[BinaryIO]:
+    """The file appears whole or not at all, even if the power fails."""
+    partial = path.with_name("tmp_pack_potluck")
+    with partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    _sync_folder(path.parent)
 
 
 def _remove_stale_lock(file: Path) -> None:
