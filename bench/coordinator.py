@@ -2,7 +2,8 @@
 
     python bench/coordinator.py [PART...] [--database URL] [--units N] [--goals N]
 
-The parts are throughput, latency, heartbeats and lean. The load generator shares the machine.
+The parts are throughput, latency, heartbeats, flood, growth and lean. The load generator shares
+the machine.
 `--database` names an empty PostgreSQL database, whose public schema is dropped before each run.
 """
 
@@ -16,9 +17,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import psutil
 import uvloop
 
@@ -33,6 +36,7 @@ from potluck_server.database import Database
 from support import toy_plugin
 from support.programs import free_port
 
+POTLUCK = [sys.executable, "-m", "potluck"]
 SLOW_DISK = """
 import time
 from potluck_server.database import Database
@@ -74,6 +78,8 @@ class Project:
             with psycopg.connect(address, autocommit=True) as connection:
                 connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         self.database = Database(self.address)
+        self.variables = os.environ | toy_plugin.install(folder / "site", "Toy")
+        self.variables |= {"POTLUCK_HOME": str(folder), "POTLUCK_DATABASE": self.address}
         for plugin, digest in images.items():
             self.database.write(intake.pin, plugin, digest)
 
@@ -104,15 +110,11 @@ class Project:
     @contextmanager
     def serving(self, *options, commit_seconds=0):
         self.port = free_port()
-        variables = toy_plugin.install(self.folder / "site", "Toy") | {
-            "POTLUCK_HOME": str(self.folder),
-            "POTLUCK_REQUESTS_PER_SECOND": "100000",
-        }
+        variables = self.variables | {"POTLUCK_REQUESTS_PER_SECOND": "100000"}
         if commit_seconds:  # in the server and in its merger
             (self.folder / "site/sitecustomize.py").write_text(SLOW_DISK.format(commit_seconds))
-        words = ["server", "run", "--port", str(self.port), "--database", self.address, *options]
-        command = [sys.executable, "-m", "potluck", *words]
-        server = subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE)
+        command = [*POTLUCK, "server", "run", "--port", str(self.port), *options]
+        server = subprocess.Popen(command, env=variables, stderr=subprocess.PIPE)
         try:
             assert b"serving" in (line := server.stderr.readline()), line
             self.process = psutil.Process(server.pid)
@@ -120,6 +122,11 @@ class Project:
         finally:
             server.terminate()
             server.communicate()
+
+    def time_command(self, *words):
+        started = time.perf_counter()
+        subprocess.run([*POTLUCK, *words], env=self.variables, check=True, capture_output=True)
+        return time.perf_counter() - started
 
     def cpu(self):
         """Of the server and its merger, without what runs in sandboxes."""
@@ -174,10 +181,11 @@ def lease_to_merged(made, tokens, batch, answer, count):
     )
 
 
-def throughput(arguments, plugins):
-    def answer(unit):
-        return {"unit": unit["id"], "candidate": {"text": json.dumps(unit["spec"])}}
+def toy_answer(unit):
+    return {"unit": unit["id"], "candidate": {"text": json.dumps(unit["spec"])}}
 
+
+def throughput(arguments, plugins):
     for name, batch, commit_seconds, target in (
         ("lease to merged", 1, 0, "500"),
         ("lease to merged, in batches of 8", 8, 0, "1,000"),
@@ -186,19 +194,20 @@ def throughput(arguments, plugins):
         with project(arguments, {"toy": plugins.sandboxes.digest("python")}) as made:
             made.add_toys(arguments.units)
             with made.serving(commit_seconds=commit_seconds):
-                figure = lease_to_merged(made, made.invite(64), batch, answer, arguments.units)
+                figure = lease_to_merged(made, made.invite(64), batch, toy_answer, arguments.units)
         show(name, figure, f"{target} a second")
 
 
-def latency(arguments, plugins):
-    async def median_lease(made, tokens):
-        connection, times = await made.connect(), []
-        for token in tokens * 30:
-            started = time.perf_counter()
-            assert (await connection.post("/leases", token, {"images": made.images}))["leases"]
-            times.append(time.perf_counter() - started)
-        return 1000 * statistics.median(times)
+async def median_lease(made, tokens, rounds=30):
+    connection, times = await made.connect(), []
+    for token in tokens * rounds:
+        started = time.perf_counter()
+        assert (await connection.post("/leases", token, {"images": made.images}))["leases"]
+        times.append(time.perf_counter() - started)
+    return 1000 * statistics.median(times)
 
+
+def latency(arguments, plugins):
     medians = []
     for count in (10**4, 10**6):
         with project(arguments, {"toy": plugins.sandboxes.digest("python")}) as made:
@@ -248,6 +257,54 @@ def heartbeats(arguments, plugins, volunteers=30_000, period=30):
     show("30,000 volunteers, a heartbeat every 30 s", figure, "p99 under 100 ms")
 
 
+def flood(arguments, plugins):
+    """One volunteer keeps asking, on many connections, for work that no unit fits."""
+
+    async def ask_for_ever(made, token):
+        connection = await made.connect()
+        while True:
+            await connection.post("/leases", token, {"images": made.images, "memory_mb": 0})
+
+    async def compare(made, flooder, *tokens):
+        calm = await median_lease(made, tokens, 10)
+        flooding = [asyncio.create_task(ask_for_ever(made, flooder)) for _ in range(20)]
+        flooded = await median_lease(made, tokens, 10)
+        assert not any(task.done() for task in flooding)
+        return f"{flooded:.2f} ms against {calm:.2f}"
+
+    with project(arguments, {"toy": plugins.sandboxes.digest("python")}) as made:
+        made.add_toys(10**5)
+        made.database.write(lambda db: db.run("UPDATE units SET memory_mb = 1"))
+        with made.serving("--no-merge"):
+            figure = uvloop.run(compare(made, *made.invite(31)))
+    show("lease latency beside a flooder", figure, "no change")
+
+
+def growth(arguments, plugins):
+    """The operator's commands and the site, on a solved project and one ten times as large."""
+    seconds = defaultdict(list)
+    for count in (arguments.units // 10, arguments.units):
+        with project(arguments, {}) as made:
+            made.images = {"toy": plugins.sandboxes.digest("python")}
+            lines = (toy_plugin.toy(f"u{n}").model_dump_json() for n in range(count))
+            (file := made.folder / "units.jsonl").write_text("\n".join(lines))
+            seconds["server add"].append(made.time_command("server", "add", file))
+            with made.serving(), httpx.Client(base_url=f"http://127.0.0.1:{made.port}") as http:
+                lease_to_merged(made, made.invite(64), 8, toy_answer, count)
+                for path in ("/", "/units?q=absent", "/units/u1", "/leaders", "/join", "/metrics"):
+                    took = http.get(path).raise_for_status().elapsed
+                    seconds[f"the first GET {path}"].append(took.total_seconds())
+            for name, *words in (
+                ("server units", "server", "units"),
+                ("server sync, unchanged", "server", "sync", file),
+                ("gate", "gate", made.folder / "corpus"),
+                ("gate --since", "gate", made.folder / "corpus", "--since", "HEAD"),
+            ):
+                seconds[name].append(made.time_command(*words))
+    for name, (small, large) in seconds.items():
+        show(name, f"{small:.3f} s, and {large:.3f} s at ten times", "10x at most")
+
+
 def lean(arguments, plugins):
     """Each goal is served under ten ids, and every upload is replayed by the kernel."""
     units, answers = [], {}
@@ -274,7 +331,7 @@ def lean(arguments, plugins):
     show("the same, until each source is rebuilt too", audited, "none")
 
 
-PARTS = {part.__name__: part for part in (throughput, latency, heartbeats, lean)}
+PARTS = {part.__name__: part for part in (throughput, latency, heartbeats, flood, growth, lean)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -26,10 +26,20 @@ from potluck_server.gatekeeper import (
     read_message,
     slow_down,
 )
-from potluck_server.waiting import RECEIPT_SECONDS, Waiting
+from potluck_server.waiting import RECEIPT_SECONDS, Search, Waiting
 
 T = TypeVar("T")
 P = ParamSpec("P")
+
+GRANT_SECONDS = 0.02
+"""A search that finds work may take this long for each lease before it counts as wasteful."""
+
+
+def _search(db: Tx, volunteer: int, wanted: wire.LeaseRequest) -> Search:
+    started = time.perf_counter()
+    answer = offers.lease(db, volunteer, wanted)
+    seconds = time.perf_counter() - started
+    return Search(answer, 0 if seconds < GRANT_SECONDS * len(answer.leases) else seconds)
 
 
 @dataclass(frozen=True)
@@ -125,13 +135,13 @@ class Api:
     async def _lease(
         self, request: Request, volunteer: int, wanted: wire.LeaseRequest
     ) -> wire.Leases | None:
-        async def ask() -> wire.Leases | None:
-            if wanted.wait_seconds and await request.is_disconnected():
-                return None
-            return await self._run(offers.lease, volunteer, wanted)
+        async def ask() -> Search:
+            if await request.is_disconnected():
+                return Search(None)
+            return await self._run(_search, volunteer, wanted)
 
         profile = (*sorted(wanted.images.items()), wanted.project_images, wanted.model)
-        return await self.waiting.for_work(profile, wanted.wait_seconds, ask)
+        return await self.waiting.for_work(volunteer, profile, wanted.wait_seconds, ask)
 
     async def _renew(self, request: Request, volunteer: int, held: wire.Renewal) -> wire.Renewal:
         return wire.Renewal(leases=await self._run(leases.renew, volunteer, held.leases))

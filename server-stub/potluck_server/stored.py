@@ -113,6 +113,12 @@ def mark(db: Tx, lease: str, state: ResultState, reason: str | None = None) -> N
     )
 
 
+def discard_upload(db: Tx, lease: str) -> None:
+    """Its digest stays, for retries. Keeping the rest would let anyone fill the disk with junk."""
+    sql = "UPDATE results SET candidate = '', evidence = :nothing WHERE lease = :lease"
+    db.run(sql, lease=lease, nothing=b"")
+
+
 def refresh(db: Tx, unit_id: str) -> None:
     """Bring a unit's row into line with its results, and have the corpus follow."""
     db.run(

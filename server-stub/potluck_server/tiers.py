@@ -55,6 +55,7 @@ def settle(db: Tx, result: Row, unit: Row, replayed: Replayed) -> None:
         graph.drop(db, result, f"it no longer passes: {shorten(verdict.reason, 1000)}")
     else:
         stored.mark(db, result.lease, ResultState.REFUSED)
+        stored.discard_upload(db, result.lease)
         if lease.edition == unit.edition:  # or else it answered a problem that has since changed
             _count_refusal(db, lease, unit, verdict)
 

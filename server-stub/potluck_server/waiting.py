@@ -13,6 +13,23 @@ POLL_SECONDS = 0.4
 """Other processes change the queue too, and say nothing."""
 CALM_SECONDS = 0.02
 RECEIPT_SECONDS = 45
+REST = 20
+"""A search that wastes the database's time is followed by a rest this many times as long."""
+MAX_REST_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Search:
+    answer: Leases | None
+    """None once the caller is gone."""
+    wasted_seconds: float = 0
+
+    @property
+    def rest(self) -> float:
+        return min(REST * self.wasted_seconds, MAX_REST_SECONDS)
+
+
+Ask = Callable[[], Awaitable[Search]]
 
 
 @dataclass
@@ -20,6 +37,7 @@ class _Line:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     moving: bool = False
     seen: int = -1
+    rest: float = 0
 
 
 class Waiting:
@@ -28,6 +46,7 @@ class Waiting:
         self._changes = 0
         self._changed = asyncio.Event()
         self._lines: WeakValueDictionary[Hashable, _Line] = WeakValueDictionary()
+        self._searching: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._receipts: WeakValueDictionary[str, asyncio.Future[Receipt]] = WeakValueDictionary()
 
     def changed(self) -> None:
@@ -36,16 +55,26 @@ class Waiting:
         self._changed.set()
         self._changed.clear()
 
+    async def _search(self, volunteer: int, ask: Ask) -> Search:
+        """Passing over many units holds up every write, so each volunteer gets a small share."""
+        turn, rest = self._searching.setdefault(volunteer, asyncio.Lock()), 0.0
+        await turn.acquire()
+        try:
+            rest = (search := await ask()).rest
+            return search
+        finally:
+            asyncio.get_running_loop().call_later(rest, turn.release)
+
     async def for_work(
-        self, profile: Hashable, seconds: float, ask: Callable[[], Awaitable[Leases | None]]
+        self, volunteer: int, profile: Hashable, seconds: float, ask: Ask
     ) -> Leases | None:
-        """Ask until there is work, or until `busy` ends. `ask` gives None once the caller is gone.
+        """Ask until there is work, or until `busy` ends.
 
         Volunteers who can run the same things stand in one line, and only its head asks. So the
         database's load grows with the kinds of idle volunteers, not with their number.
         """
         deadline, changes = time.monotonic() + seconds, self._changes
-        answer = await ask()
+        answer = (await self._search(volunteer, ask)).answer
         if answer is None or answer.leases or not seconds:
             return answer
         line, was_busy = self._lines.setdefault(profile, _Line(seen=changes)), answer.busy
@@ -55,8 +84,12 @@ class Waiting:
                     await self._pause(line, deadline)
                 if self.closing:
                     break
+                if (own := self._searching.get(volunteer)) and own.locked():
+                    await asyncio.sleep(CALM_SECONDS)
+                    continue  # to the back, so that the line does not wait out this one's rest
                 line.seen = self._changes
-                answer = await ask()
+                search = await self._search(volunteer, ask)
+                answer, line.rest = search.answer, search.rest
                 line.moving = answer is None or bool(answer.leases) or was_busy > answer.busy
             finally:
                 line.turn.release()
@@ -65,7 +98,7 @@ class Waiting:
         return answer
 
     async def _pause(self, line: _Line, deadline: float) -> None:
-        await asyncio.sleep(CALM_SECONDS)
+        await asyncio.sleep(min(max(CALM_SECONDS, line.rest), deadline - time.monotonic()))
         if line.seen == self._changes:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(POLL_SECONDS, deadline - time.monotonic())):

@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import httpx
 import pytest
 
 from potluck.wire import API, Leases, Receipt, Receipts, Release, Renewal, Signup, Uploads
-from potluck_server import operating
+from potluck_server import operating, waiting
 from potluck_server.gatekeeper import RateLimit
 from support.engine import upload_for
 from support.programs import wait_for
@@ -58,11 +59,11 @@ def test_waiting_volunteers_each_get_new_work_and_one_who_left_gets_none(engine,
     with pytest.raises(httpx.ReadTimeout):
         ada.http.post("/leases", content=body, timeout=0.2)
     with ThreadPoolExecutor(4) as pool:
-        waiting = [pool.submit(ask, bo, wait_seconds=60) for _ in range(4)]
+        idle = [pool.submit(ask, bo, wait_seconds=60) for _ in range(4)]
         time.sleep(0.2)
-        assert not any(each.done() for each in waiting)
+        assert not any(each.done() for each in idle)
         engine.add(*map(toy, "abcd"))
-        assert sorted(each.result().leases[0].unit.id for each in waiting) == list("abcd")
+        assert sorted(each.result().leases[0].unit.id for each in idle) == list("abcd")
     assert ask(bo, wait_seconds=0.1).busy
 
 
@@ -79,6 +80,28 @@ def test_one_volunteers_slow_uploads_hold_up_nobody_else(engine, url, ada, bo, t
         finally:
             (tmp_path / "go").touch()
     assert engine.credits() == {"ada": 8, "bo": 1}
+
+
+def test_one_volunteers_costly_searches_hold_up_nobody_else(monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_REST_SECONDS", 10**6)
+    searched = []
+
+    async def flood():
+        held_open = waiting.Waiting()
+
+        def search(volunteer, wasted_seconds):
+            async def ask():
+                searched.append(volunteer)
+                return waiting.Search(Leases(leases=()), wasted_seconds)
+
+            return held_open.for_work(volunteer, "any profile", 0, ask)
+
+        costly = [asyncio.create_task(search(1, 1000)) for _ in range(20)]
+        await costly[0]
+        await asyncio.gather(*(search(2, 0) for _ in range(20)))
+
+    asyncio.run(flood())
+    assert searched == [1] + [2] * 20
 
 
 @one_database

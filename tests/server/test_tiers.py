@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from potluck.errors import InputError
-from potluck_server import operating, reports, rules, uploads
+from potluck_server import operating, reports, rules, stored, uploads
 from potluck_server.rules import Undecided, Vote
 from support.toy_plugin import toy
 
@@ -11,7 +11,9 @@ from support.toy_plugin import toy
 def test_only_the_coordinators_own_check_closes_a_unit(engine, bo):
     liar = engine.volunteer("liar", trusted=True)
     engine.add(toy("a", difficulty=4))
-    assert liar.solve("a", answer="wrong").standing == "refused"
+    refused = liar.upload(lie := liar.lease("a"), answer="wrong")
+    assert refused.standing == "refused" and liar.upload(lie, answer="wrong") == refused
+    assert engine.read(stored.result_row, lie.id).evidence == b""
     assert engine.state("a") == "open" and liar.reputation < 1
     lease = bo.lease("a")
     assert lease.lessons == ("wrong answer",)
