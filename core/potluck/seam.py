@@ -17,7 +17,7 @@ from potluck.errors import InputError, LimitError
 from potluck.records import read_records, validate
 from potluck.sandbox import Sandboxes
 
-UnitId = Annotated[str, StringConstraints(pattern=r"^\w[\w.'-]*$", max_length=200)]
+UnitId = Annotated[str, StringConstraints(pattern=r"^\w[\w.'₀-₉-]*$", max_length=200)]
 """Safe as a file name and in a URL path."""
 
 PluginName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]*$", max_length=40)]

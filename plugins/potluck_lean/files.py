@@ -6,17 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from potluck.errors import InputError
 from potluck.records import files_under
-from potluck.seam import Refusal
+from potluck.seam import Refusal, UnitId
 from potluck.text import read_text
 from potluck_lean.checker import MAX_SOURCE_BYTES
 
+MAX_ID_BYTES = 200
+_is_id = TypeAdapter[str](UnitId).validator.isinstance_python
 _SERVED_STATUSES = ("open", "blocked", "translated")
 
 
 def unit_id(name: str) -> str:
-    return re.sub(r"^\W|[^\w.'-]", "_", name)[-200:].lstrip(".'-")
+    """The end of `name`, short enough for a file, with `_` for each character that no id has."""
+    name = name.encode(errors="replace")[-MAX_ID_BYTES:].decode(errors="ignore")
+    return "".join(c if _is_id("_" * bool(i) + c) else "_" for i, c in enumerate(name))
 
 
 def goal_files(path: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from potluck.errors import InputError
 from potluck_lean.checker import Checker, Reply
 from potluck_lean.evidence import compress
 from potluck_lean.goal import Goal, Kind
+from potluck_lean.replies import candidate_from
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ def confirm(checker: Checker, goal: Goal, solution: str) -> Confirmed:
 
     Raises InputError, or LimitError, with the reason why the text must stay inert.
     """
-    added = goal.additions(solution)
+    # A proof outlives a rewording of its statement, and is then moved under the new words.
+    added = goal.additions(solution) or goal.additions(candidate_from(goal, solution).text)
     if added is None:
         raise InputError("it does not have the theorem as the operator wrote it")
     helpers, body = added

@@ -1,5 +1,10 @@
 import shutil
 
+from hypothesis import given
+from hypothesis import strategies as st
+
+from potluck.seam import WorkUnit
+from potluck_lean.files import unit_id
 from support.environment import json_lines, public_data
 
 MINIF2F = """import Std
@@ -62,3 +67,15 @@ def test_each_public_unsorry_goal_is_read_and_told_how_to_get_mathlib(potluck, t
     lines = potluck("solve", goals, expect=2).stderr.splitlines()
     assert len(lines) == 17
     assert all("imports Mathlib" in line and "potluck image pack" in line for line in lines)
+
+
+@given(st.text(min_size=1) | st.text("α₂²?«.", min_size=150))
+def test_any_name_gives_an_id_that_fits_a_file_name(name):
+    made = unit_id(name)
+    assert WorkUnit(id=made, plugin="lean", spec={}).id == unit_id(made)
+    assert len(made.encode()) <= 200
+
+
+def test_an_id_keeps_what_lean_names_commonly_hold():
+    assert unit_id("List.forall₂_cons'") == "List.forall₂_cons'"
+    assert unit_id("x².get?") == "x_.get_"

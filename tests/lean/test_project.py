@@ -111,12 +111,12 @@ def test_a_project_goes_through_two_volunteers_sync_and_patch(potluck, project, 
         stock = stock.replace("end Shop", "theorem added : count 2 = 4 := sorry\r\nend Shop")
         lake_project.write(project, {"Shop/Stock.lean": stock})
         lake_project.build(project)
-        potluck("server", "sync", project)
+        synced = potluck("server", "sync", project)
+        assert "1 retired" in synced.stdout  # `unbound`, which its owner proved
         after = statuses()
         assert after["Shop.Stock.Shop.count_eq-2"] == "solved"
         assert after["Shop.Stock.Shop.added"] == "open"
         assert after["Shop.Stock.Shop.instInhabitedShelf-1"] == "open"
-        assert after.get("Shop.Stock.Shop.unbound") not in ("open", "solved")
 
         proofs = "first\n| exact ⟨1234, rfl⟩\n| exact .inl square_price\n| simp [cents_add]"
         with scripted_model(lambda prompt: proofs) as model:
@@ -124,7 +124,7 @@ def test_a_project_goes_through_two_volunteers_sync_and_patch(potluck, project, 
         wait_for(lambda: statuses()["Shop.Stock.Shop.cited"] == "solved")
         assert "open" not in statuses().values()
         (patch := tmp_path / "proofs.patch").touch()
-        potluck("server", "patch", project, "--out", patch)
+        assert "left out" not in potluck("server", "patch", project, "--out", patch).stderr
 
     assert "first" in patch.read_text() or "second" in patch.read_text()
     subprocess.run(["git", "apply", patch], cwd=project, check=True)

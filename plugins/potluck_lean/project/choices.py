@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -12,6 +13,8 @@ from potluck.records import validate
 from potluck.text import read_text
 
 FILE = "potluck.toml"
+
+Trait = Literal["path", "name", "attribute"]
 
 
 class Filter(BaseModel):
@@ -23,18 +26,10 @@ class Filter(BaseModel):
     names: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()
 
-    def matches(self, path: str, name: str, attributes: Sequence[str]) -> dict[str, bool]:
-        """For each kind of pattern that is given, whether one matches."""
-        given = {
-            "path": ([path], [*self.paths, *(f"{p.rstrip('/')}/*" for p in self.paths)]),
-            "name": ([name], self.names),
-            "attribute": (attributes, self.attributes),
-        }
-        return {
-            kind: any(fnmatchcase(value, pattern) for value in values for pattern in patterns)
-            for kind, (values, patterns) in given.items()
-            if patterns
-        }
+    def patterns(self, kind: Trait) -> Sequence[str]:
+        paths = [path.removeprefix("./").rstrip("/") for path in self.paths]
+        below = [f"{path}/*" for path in paths]
+        return {"path": paths + below, "name": self.names, "attribute": self.attributes}[kind]
 
 
 class Choices(BaseModel):
@@ -54,11 +49,14 @@ class Choices(BaseModel):
         except (tomllib.TOMLDecodeError, InputError) as error:
             raise InputError(f"{file}: {str(error).removeprefix(f'{file}: ')}") from None
 
-    def why_not(self, path: str, name: str, attributes: Sequence[str]) -> str | None:
-        for kind, matched in self.include.matches(path, name, attributes).items():
-            if not matched:
-                return f"{FILE} does not include its {kind}"
-        for kind, matched in self.exclude.matches(path, name, attributes).items():
-            if matched:
-                return f"{FILE} excludes its {kind}"
+    def why_not(self, kind: Trait, values: Sequence[str]) -> str | None:
+        included = self.include.patterns(kind)
+        if included and not _matches(values, included):
+            return f"{FILE} does not include its {kind}"
+        if _matches(values, self.exclude.patterns(kind)):
+            return f"{FILE} excludes its {kind}"
         return None
+
+
+def _matches(values: Sequence[str], patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(value, pattern) for value in values for pattern in patterns)

@@ -50,9 +50,9 @@ def _ids(module: Module, holes: list[dict[str, Any]]) -> list[str]:
         seen[name] += 1
         plain = unit_id(name)
         if plain != name:  # two names may differ only in what was replaced
-            plain = f"{plain[-180:].lstrip('.')}-{digest_of(name)[:6]}"
+            plain = f"{plain}-{digest_of(name)[:6]}"
         is_whole = "theorem_end" in hole and seen[name] == 1
-        ids.append(plain if is_whole else f"{plain[-190:]}-{seen[name]}")
+        ids.append(unit_id(plain if is_whole else f"{plain}-{seen[name]}"))
     return ids
 
 
@@ -65,7 +65,7 @@ class _Intake:
     """What each module adds for those that import it."""
 
     def units_of(self, module: Module, survey: _Survey) -> Iterator[WorkUnit | Refusal]:
-        path = module.source.relative_to(self.project.root).as_posix()
+        path = self.project.name_of(module.source)
         holes, owners = survey.reply.fields["holes"], survey.reply.fields["owners"]
         ids = _ids(module, holes)
         imported: Assumable = {}
@@ -86,8 +86,12 @@ class _Intake:
         sharing = Counter(hole["start"] for hole in holes)
         file_digest = digest_of(survey.file.source)
         for index, hole in enumerate(holes):
-            reason = hole.get("reason") or _why_not_stated(next(verdicts), {*citable, *own})
-            reason = reason or self.choices.why_not(path, hole["declaration"], hole["attributes"])
+            reason = (
+                hole.get("reason")
+                or _why_not_stated(next(verdicts), {*citable, *own})
+                or self.choices.why_not("name", [hole["declaration"]])
+                or self.choices.why_not("attribute", hole["attributes"])
+            )
             if reason:
                 where = f"{path}:{hole['line']} ({hole['declaration']})"
                 yield Refusal(where, reason, skipped=True)
@@ -145,17 +149,20 @@ def _why_not_stated(vetted: Reply, citable: set[str]) -> str | None:
 def load_project(sandboxes: Sandboxes, project: Project) -> Iterator[WorkUnit | Refusal]:
     choices = Choices.of(project.root)
     intake = _Intake(project, choices, Checker(sandboxes, pack(project).digest))
-    modules = project.modules()
+    modules, wanted = project.modules(), []
     built = {module.source for module in modules}
     for file in project.sources():
         if file not in built and b"sorry" in file.read_bytes():
-            where = file.relative_to(project.root).as_posix()
-            yield Refusal(where, "`lake build` did not build this file", skipped=True)
+            yield Refusal(project.name_of(file), "`lake build` did not build this file", True)
+    for module in filter(Module.uses_sorry, modules):
+        path = project.name_of(module.source)
+        if reason := choices.why_not("path", [path]):
+            yield Refusal(path, reason, skipped=True)
+        else:
+            wanted.append(module)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as workers:
         surveys: dict[Module, Future[_Survey]] = {
-            module: workers.submit(_survey, intake.checker, module)
-            for module in modules
-            if module.uses_sorry()
+            module: workers.submit(_survey, intake.checker, module) for module in wanted
         }
         for module in list(surveys):
             try:

@@ -62,6 +62,9 @@ class Project:
         modules = [module for package in self.own for module in _modules_of(package)]
         return sorted(modules, key=lambda module: (len(module.imports), module.name))
 
+    def name_of(self, file: Path) -> str:
+        return file.relative_to(self.root).as_posix()
+
     def sources(self) -> list[Path]:
         return [file for file in files_under(self.root, (".lean",)) if file.stem != "lakefile"]
 
