@@ -4,8 +4,8 @@ import signal
 import sys
 from types import FrameType
 
-from potluck.cli import say
 from potluck.errors import InputError
+from potluck.images.progress import announce
 from potluck_client import container
 from potluck_client.daemon import Daemon
 from potluck_client.models import Models
@@ -35,7 +35,7 @@ def obey_signals(daemon: Daemon, exit_seconds: float = 0) -> None:
         daemon.finishing = daemon.was_signalled = True
         signal.signal(signal.SIGINT, stop)
         notice = "Finishing the units in hand. Press Ctrl-C again to stop now."
-        daemon.loop.post(lambda: say(notice, error=True))
+        daemon.loop.post(lambda: announce(notice))
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, drain)

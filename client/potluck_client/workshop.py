@@ -2,16 +2,19 @@
 
 import math
 import os
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
 from potluck.errors import ImageError, LimitError
 from potluck.images.build import default_store, find_built
+from potluck.images.progress import announce, shows_bars
 from potluck.images.recipe import Recipe, bundled_names
 from potluck.plugins import Plugins
 from potluck.sandbox import Completed, Program, Sandboxes
@@ -70,7 +73,7 @@ class Workshop:
         self._tested: set[str] = set()
         self._built: set[str] = set()
         self._testing = threading.Lock()
-        self._builder: subprocess.Popen[bytes] | None = None
+        self._builder: subprocess.Popen[str] | None = None
         self.closed = False
 
     def fresh(self) -> "Workshop":
@@ -78,8 +81,9 @@ class Workshop:
 
     def close(self) -> None:
         self.closed = True
-        if self._builder:
-            self._builder.kill()
+        if self._builder and self._builder.returncode is None:
+            with suppress(ProcessLookupError):  # its compilers too
+                os.killpg(self._builder.pid, signal.SIGKILL)
         self.sandboxes.close()
 
     def distrust(self) -> None:
@@ -128,10 +132,15 @@ class Workshop:
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
+            stderr=None if shows_bars() else subprocess.PIPE,
+            errors="replace",
             env={key: value for key, value in os.environ.items() if not key.endswith(secrets)},
             process_group=0,
         )
-        if self._builder.wait() != 0:
+        with self._builder as builder:
+            for line in builder.stderr or ():
+                announce(line.rstrip())
+        if builder.returncode != 0:
             raise ImageError(f"the {name} image did not build; `potluck image build` says why")
 
     def offer(self, project: Project, chosen: Sequence[str], approved: Iterable[str]) -> Offer:

@@ -6,13 +6,14 @@ import stat
 import subprocess
 import sys
 from datetime import datetime
+from functools import partial
 
 import httpx
 import psutil
 import pytest
 
 from potluck.wire import LeaseRequest
-from support.environment import need
+from support.environment import json_lines, need
 from support.programs import wait_for
 from support.volunteering import easy, go_between, hard, running
 
@@ -249,6 +250,26 @@ def test_with_no_working_sandbox_it_stops_before_any_paid_call(project, voluntee
     broken = {"POTLUCK_SANDBOX": "docker", "DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
     assert "no sandbox works" in volunteer("run", expect=3, env=model.variables | broken).stderr
     assert not model.calls and len(free_units(project)) == 1
+
+
+def test_json_logs_hold_nothing_else_while_an_image_is_built(volunteer, tmp_path):
+    empty = {"POTLUCK_IMAGE_DIR": str(tmp_path / "images"), "POTLUCK_SANDBOX": "bubblewrap"}
+    log = volunteer("run", "--json-logs", "--exit-when-idle", env=empty).stderr
+    assert "Hashing the bubblewrap toolchain..." in [line["event"] for line in json_lines(log)]
+
+
+def test_a_stop_during_a_build_leaves_no_compiler_running(volunteer, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import subprocess, potluck.images.packages as it\n"
+        "it.install = lambda *_: subprocess.run(['sleep', '600'])\n"
+    )
+    slow = {"POTLUCK_IMAGE_DIR": str(tmp_path / "images"), "PYTHONPATH": str(tmp_path)}
+    with running(volunteer, env=slow) as daemon:
+        family = partial(psutil.Process(daemon.process.pid).children, recursive=True)
+        compiler = wait_for(lambda: len(found := family()) == 2 and found[1])
+        daemon.process.terminate()
+        assert daemon.process.wait(30) == 0
+    wait_for(lambda: not compiler.is_running())
 
 
 def test_systemd_hears_that_it_is_ready_alive_and_why_it_is_idle(volunteer, tmp_path):

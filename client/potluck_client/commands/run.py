@@ -11,6 +11,7 @@ import typer
 
 from potluck import __version__, paths
 from potluck.cli import SandboxOption
+from potluck.images import progress
 from potluck.logs import configure_logs
 from potluck.sandbox import engine
 from potluck.sandbox.choose import backends_to_try
@@ -70,6 +71,8 @@ def run(
 ) -> None:
     """Volunteer: lease units, solve them and upload the results."""
     configure_logs(as_json=json_logs)
+    if json_logs or not sys.stderr.isatty():
+        progress.to_log = structlog.get_logger().info
     backends_to_try(sandbox)
     configuration: Configuration | None = load_configuration(server)
     while configuration:

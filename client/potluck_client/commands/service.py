@@ -207,7 +207,7 @@ def install(user: ScopeOption = None, print_only: PrintOption = False) -> None:
     if scope.is_user:
         name = pwd.getpwuid(os.geteuid()).pw_name
         if not Path("/var/lib/systemd/linger", name).exists():
-            hint = f"To start at boot it needs `sudo loginctl enable-linger {name}`."
+            hint = f"Run `sudo loginctl enable-linger {name}`, and then `potluck service install`."
             scope.run("loginctl", "enable-linger", name, hint=hint)
     _make_homes(scope)
     scope.run("rm", "-rf", scope.secrets)

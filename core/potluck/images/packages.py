@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import rattler
 
 from potluck.errors import ImageError
 from potluck.images.layers import file_digest
+from potluck.images.progress import announce, shows_bars
 from potluck.images.recipe import Recipe, package_folder
 from potluck.images.store import PREFIX
 
@@ -108,7 +108,7 @@ def install(recipe: Recipe, prefix: Path, cache: Path) -> None:
     ]
     if missing := _clear_damaged(recipe, cache):
         size = max(1, sum(package["size"] for package in missing) // 10**6)
-        print(f"Fetching the {recipe.name} image's packages ({size} MB, once)...", file=sys.stderr)
+        announce(f"Fetching the {recipe.name} image's packages ({size} MB, once)...")
     try:
         asyncio.run(
             rattler.install(
@@ -118,7 +118,7 @@ def install(recipe: Recipe, prefix: Path, cache: Path) -> None:
                 platform=rattler.Subdir("linux-64"),
                 alternative_target_prefix=PREFIX,
                 execute_link_scripts=False,
-                show_progress=bool(missing) and sys.stderr.isatty(),
+                show_progress=bool(missing) and shows_bars(),
             )
         )
     except Exception as error:

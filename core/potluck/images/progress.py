@@ -4,12 +4,26 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+to_log: Callable[[str], object] | None = None
+"""Set by a daemon, whose standard error must hold nothing but its log."""
+
+
+def shows_bars() -> bool:
+    return to_log is None and sys.stderr.isatty()
+
+
+def announce(text: str) -> None:
+    if to_log:
+        to_log(text)
+    else:
+        print(text, file=sys.stderr, flush=True)
+
 
 @contextmanager
 def progress_bar(title: str, total: float | None = None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances the bar. Without a terminal, print the title alone."""
-    if not sys.stderr.isatty():
-        print(f"{title}...", file=sys.stderr, flush=True)
+    """Yield a function that advances the bar. Without a terminal, announce the title alone."""
+    if not shows_bars():
+        announce(f"{title}...")
         yield lambda amount: None
         return
     from rich.console import Console
