@@ -178,9 +178,7 @@ def main():
             if (number + 1) % (options.memory_checks // 5) == 0:
                 readings.append(f"{sandbox_megabytes():.0f}")
         if readings:
-            print(
-                f"memory after each fifth of {options.memory_checks} checks: {', '.join(readings)} MB"
-            )
+            print(f"memory after each fifth of the checks: {', '.join(readings)} MB")
 
     durations = []
     for jobs in 1, 2:

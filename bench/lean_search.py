@@ -2,8 +2,8 @@
 
     python bench/lean_search.py DATA [--seconds N] [--only solve|repair]
 
-With a model configured, it uses the model too, and reports proofs per dollar. Every solution is then
-compiled with plain `lean`.
+With a model configured, it uses the model too, and reports proofs per dollar. Every solution is
+then compiled with plain `lean`.
 """
 
 import argparse

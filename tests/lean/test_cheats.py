@@ -78,7 +78,7 @@ CHEATS = {
         ("inductive P : Prop | mk : False → P\ntheorem t : P := sorry",
          "inductive P : Prop | mk : True → P\ntheorem t : P := .mk trivial"), "changes or drops"),
     "changed instance": (proved(FALSE, "rfl", "instance : OfNat Nat 2 := ⟨nat_lit 1⟩\n"), CHANGED),
-    "changed notation": (proved(FALSE, "trivial", "macro_rules | `($_ = $_) => `(True)\n"), CHANGED),
+    "changed syntax": (proved(FALSE, "trivial", "macro_rules | `($_ = $_) => `(True)\n"), CHANGED),
     "narrowed universe": (
         ("theorem t.{u} (α : Sort u) (a b : α) : a = b := sorry",
          "theorem t (α : Prop) (a b : α) : a = b := rfl"), CHANGED),

@@ -40,7 +40,7 @@ BY_INDUCTION = by(CONTEXT, "induction x <;> simp [size] <;> omega")
 
 # fmt: off
 HONEST = {
-    "sorry in a comment and a string": by(SIMPLE, 'have _ := "sorry" -- sorry\n  omega /- admit -/'),
+    "sorry in comments and strings": by(SIMPLE, 'have _ := "sorry" -- sorry\n  omega /- admit -/'),
     "term mode": (SIMPLE, "theorem t (a b : Nat) : a + b = b + a := Nat.add_comm a b"),
     "renamed binders": (SIMPLE, "theorem t : ∀ x y : Nat, x + y = y + x := by omega"),
     "private helper": by(
