@@ -185,6 +185,12 @@ class Context:
     """The plugin's own notes between its calls for this lease."""
 
 
+def _refuse_unknown(record: Mapping[str, Any], model: type[Record]) -> None:
+    """Messages may gain fields, but in an operator's file a misspelt limit must not be lost."""
+    if unknown := sorted(record.keys() - model.model_fields.keys()):
+        raise InputError(f"{unknown[0]!r} is none of the fields {', '.join(model.model_fields)}")
+
+
 class Plugin(ABC):
     """A domain. `generate`, `verify` and `assimilate` are enough; the rest have defaults.
 
@@ -271,6 +277,8 @@ class Plugin(ABC):
         """Admit one record."""
         try:
             unit = validate(WorkUnit, {"plugin": self.name, "tier": self.tier, **record})
+            _refuse_unknown(record, WorkUnit)
+            _refuse_unknown(dict(record.get("needs", {})), Needs)
             if unit.plugin != self.name:
                 raise InputError(f"is for the plugin {unit.plugin}, not {self.name}")
             return self.admit(unit)

@@ -28,6 +28,15 @@ def test_add_reports_every_bad_record_and_a_dry_run_stores_nothing(server, tmp_p
     assert json_lines(server("add", file, "--json").stdout) == [{"status": "unchanged", "id": "a"}]
 
 
+def test_add_refuses_a_misspelt_field(server, tmp_path):
+    records = [{"id": "a", "depends": ["b"]}, {"id": "b", "needs": {"max_dollars": 1}}]
+    (file := tmp_path / "units.json").write_text(
+        json.dumps([record | {"spec": {"answer": 1}} for record in records])
+    )
+    done = server("add", file, "--plugin", "toy", expect=2)
+    assert "'depends' is none of" in done.stderr and "'max_dollars' is none of" in done.stderr
+
+
 def test_an_operator_inspects_and_steers_units_and_volunteers(server, engine, ada):
     engine.add(toy("a"), toy("b"), toy("c"))
     ada.solve("a", needs_approval=True, reason="validators \x1b[31mpassed")
