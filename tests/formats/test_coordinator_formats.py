@@ -98,3 +98,10 @@ def test_the_corpus_passes_the_gate_and_rebuilds_a_queue(corpus, plugins, tmp_pa
         assert engine.credits() == CREDITS
         unpublished = dict.fromkeys(["held", "queued", "waiting"], "open")
         assert engine.states() == STATES | unpublished | {"tested": "incomplete"}
+
+
+def test_stored_lean_statements_and_evidence_replay_in_todays_image(plugins, tmp_path):
+    with tarfile.open(SAMPLE / "lean-corpus.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    report = check_corpus(plugins, tmp_path / "corpus", Options())
+    assert (report.exit_code, sorted(report.closing_order)) == (0, ["add_swap", "gauss", "mirror"])
