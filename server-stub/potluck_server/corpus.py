@@ -95,7 +95,7 @@ class Corpus:
         if not index.exists():
             with _durably(index.with_suffix(".pack")) as file:
                 places, checksum = write_pack_objects(
-                    file.write, objects, store.object_format, deltify=False, compression_level=1
+                    file, objects, store.object_format, deltify=False, compression_level=1
                 )
             with _durably(index) as file:
                 write_pack_index(file, sorted((k, *at) for k, at in places.items()), checksum)

@@ -92,7 +92,7 @@ def _message(batch: _Batch) -> str:
     closed = [f"{unit.outcome} {unit.id}" for unit in batch.units if unit.standing]
     if not batch.units:
         return "Record the project's settings\n"
-    subject = f"Record {len(batch.units)} units, {len(closed)} with results"
+    subject = f"Record units: {len(batch.units)} changed, {len(closed)} with a result"
     return "\n".join([subject, "", *closed[:50]]).strip() + "\n"
 
 

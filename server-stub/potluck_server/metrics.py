@@ -12,4 +12,5 @@ FAULTS = Counter("potluck_job_faults", "Jobs put off by trouble.", ["kind"], reg
 COMMITS = Gauge("potluck_corpus_commits", "Commits to the corpus.", registry=REGISTRY)
 UNITS = Gauge("potluck_units", "Units, by state.", ["state"], registry=REGISTRY)
 BACKLOG = Gauge("potluck_backlog", "Work waiting.", ["kind"], registry=REGISTRY)
+FAILING = Gauge("potluck_jobs_failing", "Jobs that wait to be tried again.", registry=REGISTRY)
 WORKING = Gauge("potluck_volunteers_working", "Volunteers that hold a lease.", registry=REGISTRY)

@@ -52,6 +52,15 @@ def test_a_volunteer_leases_renews_releases_and_uploads(engine, url, ada):
     assert 'potluck_units{state="solved"} 2' in httpx.get(f"{url}/metrics").text
 
 
+def test_metrics_show_a_job_that_keeps_failing(engine, ada):
+    engine.add(toy("a"))
+    engine.plugins.get("toy").broken = True
+    ada.solve("a")
+    with engine.serving(slots=0) as url:
+        assert "potluck_jobs_failing 1" in httpx.get(f"{url}/metrics").text
+        assert httpx.get(f"{url}/healthz").json() == {"status": "ok"}
+
+
 def test_waiting_volunteers_each_get_new_work_and_one_who_left_gets_none(engine, url, ada, bo):
     engine.add(toy("first"))
     ada.solve("first")

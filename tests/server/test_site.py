@@ -52,6 +52,7 @@ def test_pages_show_results_but_no_open_vote_and_no_markup(site):
         pages = {path: http.get(path) for path in [*PAGES, "units/vote"]}
         assert all(p.status_code == 200 and "<script" not in p.text for p in pages.values())
         assert "validators passed" in pages["units/patch"].text
+        assert "Do not compile or run it" in pages["units/patch"].text
         assert "my-answer" not in pages["units/vote"].text
         assert "$0.040 a result" in pages["join"].text and " MB" in pages["join"].text
         assert http.get("units/%00").status_code == 404

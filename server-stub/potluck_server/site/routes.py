@@ -93,6 +93,7 @@ def _gauges(db: Tx) -> View:
     for kind, count in reports.backlog(db).items():
         metrics.BACKLOG.labels(kind).set(count)
     metrics.COMMITS.set(db.fact("serial", 0))
+    metrics.FAILING.set(db.value("SELECT COUNT(*) FROM jobs WHERE faults > 0"))
     metrics.WORKING.set(reports.working(db))
     return {}
 
