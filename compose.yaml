@@ -23,6 +23,7 @@ services:
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, potluck]
       interval: 3s
+      start_period: 2m
 
   coordinator:
     <<: *potluck
