@@ -3,8 +3,6 @@
 import os
 from collections.abc import Collection, Sequence
 
-import tomlkit
-
 from potluck.errors import InputError
 from potluck.text import read_text
 from potluck_client import vault
@@ -41,6 +39,8 @@ def key_to_approve(url: str, token: str, approvals: Collection[str]) -> str | No
 
 
 def save(approvals: Sequence[str]) -> None:
+    import tomlkit
+
     approvals = read(approvals)
     if os.environ.get(variable := variable_for(SETTING), "").strip():
         raise InputError(f"{variable} overrides the settings file; set it to {','.join(approvals)}")

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -15,7 +16,6 @@ from potluck.images.prune import UNATTENDED, prune
 from potluck.images.pull import Report, pull
 from potluck.images.reference import Reference
 from potluck.images.registry import Registry
-from potluck.images.signing import ImageList, SignedList
 from potluck.images.source import Interrupted, NotFound, Source
 from potluck.images.store import DIGEST_PATTERN
 from potluck.wire import API
@@ -23,6 +23,9 @@ from potluck_client.approvals import advice
 from potluck_client.providers.connection import http_client
 from potluck_client.settings import Settings
 from potluck_client.workshop import Workshop
+
+if TYPE_CHECKING:
+    from potluck.images.signing import SignedList
 
 log = structlog.get_logger()
 
@@ -42,10 +45,13 @@ def coordinator_source(url: str, token: str) -> Iterator[Source]:
         yield Source(http, f"{url}{API}/images", "the coordinator")
 
 
-def signed_list(source: Source) -> SignedList | None:
+def signed_list(source: Source) -> "SignedList | None":
     """None if the project has no images. Its signature is checked when it is opened."""
-    body = source.document("")
-    return parse(SignedList, body, "the list of images") if body else None
+    if not (body := source.document("")):
+        return None
+    from potluck.images.signing import SignedList  # only now, as cryptography is large
+
+    return parse(SignedList, body, "the list of images")
 
 
 def _fetch(coordinator: Source, registry: str, manifest: Manifest, report: Report) -> None:
@@ -120,13 +126,15 @@ class ProjectImages:
         ):
             report("waiting for the coordinator to compress the project's image")
             time.sleep(PREPARING_SECONDS)
-        listed = signed.opened() if signed else ImageList()
-        approved = signed.approved(approvals) if signed else []
+        if signed is None:
+            claims.claim(store.root, _PURPOSE, ())
+            return []
+        listed, approved = signed.opened(), signed.approved(approvals)
         self._heard_of |= {*listed.pins}
-        if signed and approved != listed.pins:
+        if approved != listed.pins:
             troubles.append(advice(signed.key))
         # Whoever holds an unapproved key does not get to choose where this machine connects.
-        registry = listed.registry if signed and signed.key in approvals else ""
+        registry = listed.registry if signed.key in approvals else ""
         # The earlier images stay until the new ones are here, for the layers that they share.
         claims.claim(store.root, _PURPOSE, approved, keep_earlier=True)
         for manifest in listed.images:

@@ -75,10 +75,21 @@ def test_idle_sandboxes_are_released(project, volunteer, tmp_path):
         wait_for(lambda: not psutil.Process(daemon.process.pid).children())
 
 
+def imported_by(potluck, *arguments, **options):
+    run = potluck(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}, **options)
+    return {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+
+
 def test_status_loads_no_heavy_library(volunteer):
-    run = volunteer("status", expect=3, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    loaded = imported_by(volunteer, "status", expect=3)
     assert "typer" in loaded and not loaded & {"httpx", "rich", "structlog", "docker"}
+
+
+def test_the_daemon_loads_no_large_library_that_it_does_not_use(project, volunteer):
+    project.add(easy(0))
+    loaded = imported_by(volunteer, "run", "--max-units", 1)
+    assert "httpcore" in loaded
+    assert not loaded & {"rich.box", "cryptography", "tomlkit", "rattler", "potluck_server"}
 
 
 def test_waiting_on_the_model_frees_the_core_and_leases_stay_within_the_slots(

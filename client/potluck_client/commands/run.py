@@ -1,5 +1,8 @@
 """`potluck run`."""
 
+import potluck_client.slim_imports  # noqa: F401
+
+# isort: split
 import signal
 import sys
 from contextlib import closing
