@@ -120,9 +120,22 @@ def _root(
         os.environ["POTLUCK_SANDBOX"] = sandbox
 
 
+def _run(arguments: list[str]) -> None:
+    # Typer loads pydantic to parse any option, which would double the time of a polled `status`.
+    if arguments in (["status"], ["status", "--json"]) and sys.platform == "linux":
+        (status,) = entry_points(group="potluck.commands", name="status")
+        status.load()(as_json="--json" in arguments)
+    else:
+        app(arguments, prog_name="potluck")
+
+
 def main() -> None:
     try:
-        app(prog_name="potluck")
+        _run(sys.argv[1:])
+    except typer.Exit as ending:
+        sys.exit(ending.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except PotluckError as error:
         say(f"potluck: {error}", error=True)
         sys.exit(error.exit_code)

@@ -82,7 +82,7 @@ def imported_by(potluck, *arguments, **options):
 
 def test_status_loads_no_heavy_library(volunteer):
     loaded = imported_by(volunteer, "status", expect=3)
-    assert "typer" in loaded and not loaded & {"httpx", "rich", "structlog", "docker"}
+    assert "typer" in loaded and not loaded & {"httpx", "rich", "structlog", "pydantic"}
 
 
 def test_the_daemon_loads_no_large_library_that_it_does_not_use(project, volunteer):
