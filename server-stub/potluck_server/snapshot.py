@@ -76,14 +76,18 @@ def _is_folder(path: Path) -> bool:
 def read_files(folder: Path) -> dict[str, bytes]:
     if not _is_folder(folder):
         raise InputError("it is not a unit's folder")
-    files = {}
-    for parent, folders, names in os.walk(folder):
-        for path in (Path(parent, name) for name in (*folders, *names)):
-            name = path.relative_to(folder).as_posix()
-            if path.is_symlink() or not (path.is_dir() or path.is_file()) or not is_safe_path(name):
+    files, prefixes = {}, [""]
+    for prefix in prefixes:
+        for entry in list(os.scandir(f"{folder}/{prefix}")):
+            name = prefix + entry.name
+            if entry.is_symlink() or not (entry.is_dir() or entry.is_file()):
                 raise InputError(f"{name!r} is not a plain file")
-            if path.is_file():
-                files[name] = read_bytes(path)
+            if not is_safe_path(name):
+                raise InputError(f"{name!r} is not a plain file's name")
+            if entry.is_dir():
+                prefixes.append(f"{name}/")
+            else:
+                files[name] = read_bytes(folder / name)
     return files
 
 
