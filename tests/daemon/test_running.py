@@ -55,7 +55,9 @@ def test_status_shows_work_money_and_credit_and_always_why_it_is_idle(project, v
 
 
 def test_a_watched_status_follows_the_daemon_until_ctrl_c(volunteer):
-    with volunteer.start("status", "--watch", "--json") as watcher:
+    # A suite that a shell starts in the background would pass on its deafness to Ctrl-C.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with volunteer.start("status", "--watch", "--json", preexec_fn=listen) as watcher:
         try:
             reports = map(json.loads, watcher.stdout)
             assert not next(reports)["running"]
