@@ -35,10 +35,13 @@ class GoalSource(Record):
     axioms: tuple[str, ...] = ()
     """Those that the operator allows beside the standard three."""
 
+    def _file(self) -> str:
+        return self.source
+
     @cached_property
     def key(self) -> str:
         """Names the warm process that holds this goal's context."""
-        return hashlib.sha256(repr((self.module, self.options, self.source)).encode()).hexdigest()
+        return hashlib.sha256(repr((self.module, self.options, self._file())).encode()).hexdigest()
 
 
 class Span(Record):
@@ -82,6 +85,9 @@ class Goal(GoalSource):
     @classmethod
     def of(cls, unit: WorkUnit) -> "Goal":
         return validate(cls, unit.spec)
+
+    def _file(self) -> str:
+        return self.place.file_digest if self.place else self.source
 
     @cached_property
     def namespace(self) -> str:

@@ -6,7 +6,7 @@ import Checker.Suggest
 import Checker.Survey
 
 /-!
-The fork server. One process holds the imports; it forks one for each recent goal, which elaborates
+The fork server. One process holds the imports; it forks one for each recent file, which elaborates
 the context and forks again for each candidate. So no stranger's code can affect its parent.
 -/
 namespace Checker.Elaborator
@@ -67,21 +67,29 @@ private def confined (request : Frame) (work : IO Frame) : IO Frame := do
   let reply ← Frame.receive child.channel maxReplyBytes
   return reply.getD (← child.finish)
 
-private def serveGoal (library : Environment) (first : Frame) (channel : Posix.Descriptor) :
+/-- Serves one goal, or the goals of one file in any order. -/
+private def serveGoals (library : Environment) (first : Frame) (channel : Posix.Descriptor) :
     IO Unit := do
   Posix.confineGoal
-  startClock first "context_milliseconds"
-  let opened ← EIO.toBaseIO <| threaded do
-    if (← first.get String "op") == "admit" then Prod.map id some <$> Goal.admit library first
-    else return (← Goal.reopen library first, none)
-  Posix.setDeadline 0
-  match opened with
-  | .error error => (Frame.rejected (toString error)).send channel
-  | .ok (goal, admission) =>
-    (← admission.getDM (confined first (answer goal first))).send channel
-    while true do
-      let some request ← Frame.receive channel | break
-      (← confined request (answer goal request)).send channel
+  let furthest ← IO.mkRef (none : Option Goal)
+  let «open» (request : Frame) : IO (Goal × Option Frame) := do
+    if let some goal ← furthest.get then
+      if goal.source == (← request.text 0) then return (goal, none)
+    startClock request "context_milliseconds"
+    threaded do
+      if (← request.get String "op") == "admit" then Prod.map id some <$> Goal.admit library request
+      else return (← Goal.reopen library request (← furthest.get), none)
+  let mut next := some first
+  while true do
+    let some request := next | break
+    let opened ← («open» request).toBaseIO
+    Posix.setDeadline 0
+    match opened with
+    | .error error => (Frame.rejected (toString error)).send channel
+    | .ok (goal, admission) =>
+      furthest.modify fun known => known.filter (goal.contextEnd < ·.contextEnd) <|> some goal
+      (← admission.getDM (confined request (answer goal request))).send channel
+    next ← Frame.receive channel
 
 /-- Fills the caches that every proof would otherwise fill for itself, after each fork. -/
 private def warmUp (library : Environment) : IO Unit := threaded do
@@ -126,7 +134,7 @@ def serve (header : Header) : IO Unit := do
     if others.size == goalsKept then
       discard <| others[0]?.mapM (·.2.finish)
       others := others.extract 1
-    let child ← warm.getDM (spawn (serveGoal library request))
+    let child ← warm.getDM (spawn (serveGoals library request))
     let reply ← Frame.receive child.channel
     recent.set (if reply.isSome then others.push (key, child) else others)
     reply.getDM child.finish

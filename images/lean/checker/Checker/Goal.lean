@@ -11,9 +11,12 @@ structure Goal where
   header : Header
   /-- The state after the imports. -/
   start : Point
-  /-- The state before the theorem, and the byte at which the command before it ends. -/
-  before : Point
+  /-- The commands before the theorem, and the byte at which the last of them ends. -/
+  context : Array Step
   contextEnd : Nat
+
+/-- The state before the theorem. -/
+def Goal.before (goal : Goal) : Point := endOf goal.start goal.context
 
 /-- Writes the part of a file's context that goals store. Compiler helpers never occur in a proof. -/
 def storeContext (constants : Array ConstantInfo) : Writer.M Unit :=
@@ -35,12 +38,19 @@ def placeOf (name : Name) (contextEnd : Nat) (command : Syntax) : List (String �
 
 namespace Goal
 
-def reopen (library : Environment) (request : Frame) : IO Goal := do
+private def agreeUpTo (stop : Nat) (a b : String) : Bool :=
+  a.toUTF8.extract 0 stop == b.toUTF8.extract 0 stop
+
+/-- Goals of one file share their commands, so that a file is elaborated once however many it has. -/
+def reopen (library : Environment) (request : Frame) (neighbour : Option Goal) : IO Goal := do
   let (source, header, start) ← beginFile library request
   let contextEnd ← request.get Nat "context_end"
-  let steps ← elaborateFrom start (inputOf source) (stop := contextEnd)
+  let neighbour := neighbour.filter fun n => agreeUpTo (min contextEnd n.contextEnd) source n.source
+  let shared := (neighbour.map (·.context.takeWhile (endByte ·.command ≤ contextEnd))).getD #[]
+  let resumed := (shared.back?.map fun last => last.after.resumeAt (endByte last.command)).getD start
+  let steps ← elaborateFrom resumed (inputOf source) (stop := contextEnd)
   requireNoErrors steps "the goal does not compile here: "
-  return { source, header, start, before := endOf start steps, contextEnd }
+  return { source, header, start, context := shared ++ steps, contextEnd }
 
 /-- The last theorem that uses `sorry` itself, with the index of its command. -/
 private def findTarget (start : Point) (steps : Array Step) : IO (ConstantVal × Nat) := do
@@ -64,13 +74,12 @@ def admit (library : Environment) (request : Frame) : IO (Goal × Frame) := do
   let stored ← Writer.run { env := after.kernel, known := isImported after.kernel } do
     storeContext (localConstants before.kernel)
     Writer.statement statement
-  return ({ source, header, start, before, contextEnd },
+  return ({ source, header, start, context := steps.take index, contextEnd },
     .of (("outcome", "admitted") :: placeOf statement.name contextEnd command) #[stored])
 
 private def keepsContextText (goal : Goal) (source : String) : Bool :=
-  let bytes := source.toUTF8
-  goal.contextEnd > 0 && bytes[goal.contextEnd]?.any (· ≤ 32) &&
-    bytes.extract 0 goal.contextEnd == goal.source.toUTF8.extract 0 goal.contextEnd
+  goal.contextEnd > 0 && source.toUTF8[goal.contextEnd]?.any (· ≤ 32) &&
+    agreeUpTo goal.contextEnd source goal.source
 
 /-- Where to start on a solution: after the warm context when its text is unchanged. -/
 def startOf (goal : Goal) (source : String) : IO Point := do

@@ -99,7 +99,7 @@ def probe (goal : Goal) (request : Frame) : IO Frame := do
   requireNoErrors steps "the goal does not compile: "
   let point := endOf goal.start steps
   requireStatement goal stored request point (.thmInfo (← theoremIn point stored.statement.name))
-  let restored ← { goal with before := goal.start }.withAuxiliaries stored
+  let restored ← { goal with context := #[] }.withAuxiliaries stored
   for name in stored.names do
     let spell (point : Point) := Writer.run { env := point.kernel, known := (· != name), binderNames := false }
       (Writer.constant name)
