@@ -1,5 +1,6 @@
 """The `potluck` command. Subcommands are entry points, imported only when they run."""
 
+import io
 import os
 import sys
 from enum import StrEnum
@@ -130,6 +131,8 @@ def _run(arguments: list[str]) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Lean's symbols are not in every locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _run(sys.argv[1:])
     except typer.Exit as ending:

@@ -79,3 +79,11 @@ def test_any_name_gives_an_id_that_fits_a_file_name(name):
 def test_an_id_keeps_what_lean_names_commonly_hold():
     assert unit_id("List.forall₂_cons'") == "List.forall₂_cons'"
     assert unit_id("x².get?") == "x_.get_"
+
+
+def test_a_terminal_that_lacks_leans_symbols_gets_their_escapes(potluck, tmp_path):
+    (tmp_path / "goal.lean").write_text("theorem t : 1 ≤ 2 := sorry")
+    (tmp_path / "wrong.lean").write_text("theorem t : 1 ≤ 2 := by skip")
+    files = tmp_path / "goal.lean", tmp_path / "wrong.lean"
+    run = potluck("check", *files, env={"PYTHONIOENCODING": "ascii"}, expect=1)
+    assert r"1 \u2264 2" in run.stdout

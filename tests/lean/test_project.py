@@ -5,6 +5,9 @@ import subprocess
 import pytest
 
 from potluck.images.build import default_store
+from potluck.seam import WorkUnit
+from potluck_lean.checker import Checker
+from potluck_lean.goal import Goal
 from support import lake_project
 from support.environment import json_lines
 from support.lean import run_tool, toolchain
@@ -49,6 +52,20 @@ def test_every_winnable_sorry_is_a_unit_and_each_other_has_its_reason(potluck, b
     assert "Broken.lean:1 (rate): this `sorry` stands for data" in skipped
     assert "(rate_positive): the statement depends on `sorry`, through `rate`" in skipped
     assert "(magic): the statement depends on the axiom `Magic`" in skipped
+
+
+def test_goals_that_share_a_file_see_only_their_own_context_in_any_order(lean, built, sandboxes):
+    units = {unit.id: unit for unit in lean.load(built) if isinstance(unit, WorkUnit)}
+    goals = {name.removeprefix("Shop.Stock.Shop."): Goal.of(unit) for name, unit in units.items()}
+    checker = Checker(sandboxes, units["Money.cents_add"].image)
+    early = goals["unbound"]
+    alone = checker.verify(early, early.solution(":= by omega"))
+    for name in ("steps-2", "last_val", "cited", "count_eq-1", "steps-1", "last_val"):
+        assert goals[name].key == early.key
+        assert checker.ask(goals[name], {"op": "probe"}).outcome == "admitted"
+    assert checker.verify(early, early.solution(":= by omega")).evidence == alone.evidence != b""
+    peeking = checker.verify(early, early.solution(":= by have := count; omega"))
+    assert "nknown identifier `count`" in peeking.reason
 
 
 def test_the_operator_chooses_by_path_name_and_attribute_and_may_allow_an_axiom(potluck, project):

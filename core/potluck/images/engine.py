@@ -1,5 +1,6 @@
 """The copies of the store's images that Docker or Podman holds."""
 
+import math
 from contextlib import closing, suppress
 from itertools import takewhile
 from typing import Any
@@ -43,7 +44,7 @@ def _known_layers(client: docker.DockerClient, image: Image) -> set[str]:
 
 def _load(client: docker.DockerClient, image: Image, known: set[str]) -> Any:
     size = sum(map(image.store.layer_size, {*image.layers} - known))
-    title = f"Loading {image.name} into the engine ({size / 10**6:,.0f} MB)"
+    title = f"Loading {image.name} into the engine ({math.ceil(size / 10**6):,} MB)"
     with progress_bar(title, size) as advance:
         archive: Any = stream_archive(image, advance, known)  # in chunks, whatever the stubs say
         client.images.load(archive)
