@@ -13,7 +13,7 @@ import pytest
 from potluck import paths
 from potluck.errors import InputError
 from potluck.images.build import ensure_image
-from potluck_client.unit_file import Service, unit_text
+from potluck_client.service.unit_file import Service, unit_text
 from support.environment import ROOT, docker_works, need
 from support.hosted_model import Say, hosted_model
 from support.programs import wait_for

@@ -9,6 +9,7 @@ from potluck.sandbox.choose import SMALLEST_IMAGE
 from potluck.wire import Project
 from potluck_client import container
 from potluck_client.commands import service
+from potluck_client.service.scope import Scope
 from potluck_client.settings import Settings
 from potluck_client.wizard.asking import Asker
 
@@ -31,7 +32,7 @@ def check_sandbox(
 
 def offer_service(ask: Asker, wanted: bool | None) -> bool:
     """Returns whether it was installed."""
-    installed = [it for it in map(service.Scope, (True, False)) if it.unit.exists()]
+    installed = [it for it in map(Scope, (True, False)) if it.unit.exists()]
     if wanted is None and installed:
         ask.tell(
             "The service keeps copies of your secrets, which `potluck service install` renews."
