@@ -8,9 +8,10 @@ demo: install
 
 install: .venv/requirements.installed
 
+# Three at once even on two cores, because many tests wait on a service.
 test: .venv/requirements-dev.installed
 	$(BIN)/potluck image build
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/requirements-dev.installed
 	$(BIN)/ruff check .
