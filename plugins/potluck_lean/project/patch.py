@@ -1,9 +1,10 @@
 """Fills solved sorries in place, in text that a sandbox has rebuilt."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
@@ -70,13 +71,10 @@ def _as_saved(text: str, saved: bytes) -> str:
 @dataclass
 class _Patcher:
     sandboxes: Sandboxes
-    sources: Sequence[Path]
+    words: Set[str]
+    """Those of the project's sources, which no helper may take as its name."""
     results: Callable[[str], Attempt]
     patch: Patch = field(default_factory=Patch)
-
-    @cached_property
-    def _words(self) -> set[str]:
-        return {word for file in self.sources for word in _WORD.findall(read_text(file))}
 
     def _checker(self, unit: WorkUnit) -> Checker:
         return Checker(self.sandboxes, unit.image or "lean")
@@ -89,7 +87,7 @@ class _Patcher:
             raise InputError("it was disproved: the statement is false")
         source = confirm(self._checker(unit), goal, splits.join(unit, self.results))
         for name in source.helper_names:
-            if name.rpartition(".")[2].strip("«»") in self._words:
+            if name.rpartition(".")[2].strip("«»") in self.words:
                 raise InputError(f"its helper `{name}` could shadow a name that the project uses")
         return source
 
@@ -137,22 +135,31 @@ class _Patcher:
 def patch_project(
     sandboxes: Sandboxes, root: Path, closed: Sequence[WorkUnit], results: Callable[[str], Attempt]
 ) -> Patch:
-    patcher = _Patcher(sandboxes, Project.at(root).sources(), results)
+    words = {word for file in Project.at(root).sources() for word in _WORD.findall(read_text(file))}
     goals = ((Goal.of(unit), unit) for unit in closed)
     placed = sorted(
         ((goal.place, goal, unit) for goal, unit in goals if goal.place),
         key=lambda each: (each[0].file, each[0].start, each[2].id),
     )
-    for name, units in groupby(placed, key=lambda each: each[0].file):
-        patcher.fill_file(root / name, units)
-    return patcher.patch
+    files = {name: list(units) for name, units in groupby(placed, key=lambda each: each[0].file)}
+
+    def patch_file(name: str) -> Patch:
+        patcher = _Patcher(sandboxes, words, results)
+        patcher.fill_file(root / name, files[name])
+        return patcher.patch
+
+    whole = Patch()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as workers:
+        for part in workers.map(patch_file, files):
+            whole.extend(part)
+    return whole
 
 
 def patch_files(
     sandboxes: Sandboxes, path: Path, closed: Sequence[WorkUnit], results: Callable[[str], Attempt]
 ) -> Patch:
     """The same for loose goal files, each of which becomes its solution."""
-    patcher = _Patcher(sandboxes, [], results)
+    patcher = _Patcher(sandboxes, set(), results)
     by_id = {unit.id: unit for unit in closed}
     for file in goal_files(path):
         if unit := by_id.get(unit_id(file.stem)):

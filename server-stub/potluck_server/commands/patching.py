@@ -61,12 +61,10 @@ def patch(
         closed = read(sources.closed_units, sources.name_of(path, source))
         for name, units in closed.items():
             plugin = coordinator.plugins.get(name)
-            part = plugin.patch(path, units, lambda unit_id: read(sources.standing, unit_id))
-            whole.files |= part.files
-            whole.filled += part.filled
-            for refusal in part.left_out:
-                say(f"left out {refusal.source}: {refusal.reason}", error=True)
+            whole.extend(plugin.patch(path, units, lambda unit_id: read(sources.standing, unit_id)))
         header = read(_header, whole.filled)
+    for refusal in whole.left_out:
+        say(f"left out {refusal.source}: {refusal.reason}", error=True)
     say(f"filled in {len(whole.filled)} of {sum(map(len, closed.values()))} closed", error=True)
     if not (diff := as_diff(whole, _root(path))):
         raise typer.Exit(1)
