@@ -12,6 +12,7 @@ from potluck.seam import (
     Attempt,
     Candidate,
     Context,
+    CorpusChange,
     Outcome,
     Plugin,
     Refusal,
@@ -205,13 +206,15 @@ class Conformance:
             for child in verdict.children:
                 assert self.size(child) < self.size(unit), f"{child.id} is no smaller"
 
+    def _change(self, unit: WorkUnit, attempt: Attempt) -> CorpusChange:
+        verdict = self.plugins.replay(unit, attempt.candidate, attempt.verdict.evidence)
+        return self.plugin.assimilate(unit, attempt.candidate, verdict)
+
     def test_changes_stay_in_their_place(self) -> None:
         for unit, attempt in self.solved:
-            verdict = self.plugins.replay(unit, attempt.candidate, attempt.verdict.evidence)
-            change = self.plugin.assimilate(unit, attempt.candidate, verdict)
-            assert change == self.plugin.assimilate(unit, attempt.candidate, verdict), (
-                f"{unit.id}: one result gave two changes"
-            )
+            # The gate replays each result again, and expects the very same files.
+            change, again = (self._change(unit, attempt) for _ in range(2))
+            assert change == again, f"{unit.id}: one result gave two changes"
             for name in change.files:
                 parts = PurePosixPath(name.replace("\\", "/").lower()).parts
                 assert parts and not {"/", "..", ".git"} & {*parts}, (

@@ -158,12 +158,10 @@ class PatchPlugin(Plugin):
             "result": "validators passed",
             "left_to_the_operator": terms.left_to_the_operator(task.terms),
         }
+        # The validators' output differs from run to run, so the gate could not confirm it as a
+        # file. It stays in the verdict.
         return CorpusChange(
-            {
-                "change.patch": candidate.text,
-                "validators.log": verdict.evidence,
-                "summary.json": json.dumps(summary, indent=2) + "\n",
-            }
+            {"change.patch": candidate.text, "summary.json": json.dumps(summary, indent=2) + "\n"}
         )
 
     def hand_back(self, unit: WorkUnit, results: Callable[[str], Attempt]) -> dict[str, str]:

@@ -163,6 +163,7 @@ def test_three_code_changes_go_from_envelopes_to_approved_patches_to_a_benchmark
             fleet.units()[later]["state"] == "blocked" for later in patches.UNITS[index + 1 :]
         )
         assert not any(f"/{unit}/files/" in path for path in committed_files(fleet.corpus))
+        assert " passed in " in fleet.operator("server", "show", unit).stdout
         fleet.operator("server", "approve", unit)
         subprocess.run(
             ["git", "apply", fleet.file(unit, "files/change.patch")], cwd=repository, check=True

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from potluck.cli import JsonOption, say
+from potluck.seam import Verdict
 from potluck_server import intake, operating, reports, stored
 from potluck_server.commands.common import (
     DatabaseOption,
@@ -37,12 +38,18 @@ def units(
     print_rows([reports.summary(row) for row in rows], columns, as_json)
 
 
+def _output(verdict: Verdict) -> str:
+    """What the coordinator's check printed, where a person has to judge it."""
+    return verdict.evidence.decode(errors="replace") if verdict.needs_approval else ""
+
+
 def _inspect(db: Tx, unit_id: str) -> dict[str, Any]:
     row = stored.require(db, unit_id)
     shown = *stored.PUBLISHED, ResultState.REVIEW, ResultState.VOTE
     results = [
         reports.result_record(result).model_dump(mode="json")
         | {"files": {k: v.decode(errors="replace") for k, v in stored.files_of(result).items()}}
+        | {"output": _output(stored.attempt_of(result).verdict)}
         for result in reports.full_results(db, unit_id, *shown)
     ]
     return {
@@ -80,7 +87,8 @@ def show(
             if verdict[name] not in (None, "", []):
                 say(f"  {name}: {verdict[name]}")
         # Marked, so that a stranger's text cannot pass for this program's own lines.
-        say("\n".join(f"  | {line}" for line in result["candidate"]["text"].splitlines()))
+        for text in filter(None, [result["candidate"]["text"], result["output"]]):
+            say("\n" + "\n".join(f"  | {line}" for line in text.splitlines()))
     if found["attempts"]:
         say("")
         print_rows(found["attempts"], ATTEMPT_COLUMNS, as_json=False)
