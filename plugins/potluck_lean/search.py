@@ -38,7 +38,12 @@ class Search:
     goal: Goal
 
     def _ask(self, op: str, text: str, seconds: float, **fields: Any) -> Reply:
-        request = {"op": op, "search_milliseconds": max(0, int(seconds * 900)), **fields}
+        request = {
+            "op": op,
+            "search_milliseconds": max(0, int(seconds * 900)),
+            "assumable": [*self.goal.assumable],
+            **fields,
+        }
         allowed = seconds + _OVERRUN_SECONDS if seconds > 0 else None
         return self.checker.ask(self.goal, request, text, allowed)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from potluck.seam import Attempt, Candidate, Context, Outcome
-from potluck_lean.goal import Goal, Kind
+from potluck_lean.goal import Goal, GoalSource, Kind
 from potluck_lean.replies import candidate_from
 from potluck_lean.search import VERSION, Search
 from support.lean import assert_compiles
@@ -14,6 +14,14 @@ theorem t (xs : Array Nat) (x : Nat) : ∀ j < find xs x, xs[j]! ≠ x := by
 """
 LENGTH = """def len {α : Type} : List α → Nat | [] => 0 | _ :: xs => len xs + 1
 theorem t {α : Type} (xs ys : List α) : len (xs ++ ys) = len ys + len xs := by
+  sorry
+"""
+EARLIER = """def total : List Nat → Nat | [] => 0 | x :: xs => x + total xs
+theorem total_append (a b : List Nat) : total (a ++ b) = total a + total b := by
+  induction a <;> simp_all [total, Nat.add_assoc]
+theorem total_twice (a : List Nat) : total (a.map (2 * ·)) = 2 * total a := by
+  induction a <;> simp_all [total, Nat.mul_add]
+theorem t (a : List Nat) : total a.reverse = total a := by
   sorry
 """
 SQUARE = """theorem t (a b : Nat) (h : a ≤ b) : a + 1 ≤ b + 1 ∧ ∃ n : Nat, n * n = 1522756 := by
@@ -47,6 +55,26 @@ def closes(lean, tmp_path):
 def test_the_search_proves_a_goal_without_a_model(lean, unit_of, closes, source):
     unit = unit_of(source)
     closes(unit, lean.generate(unit, Context(seconds=60)))
+
+
+def test_the_search_cites_the_earlier_theorems_that_it_needs(lean, unit_of, closes):
+    unit = unit_of(EARLIER)
+    candidate = lean.generate(unit, Context(seconds=60))
+    closes(unit, candidate)
+    proof = candidate.text.partition("theorem t ")[2]
+    assert "total_append" in proof and "total_twice" not in proof
+
+
+@pytest.mark.parametrize("served", [True, False])
+def test_the_search_cites_an_open_theorem_only_if_it_is_served(checker, served):
+    source = EARLIER.replace("induction a <;> simp_all [total, Nat.add_assoc]", "sorry")
+    assumable = {"total_append": ("append",)} if served else {}
+    goal = checker.admit(GoalSource(source=source, assumable=assumable))
+    candidate = Search(checker, goal).prove(60, rounds=3)
+    if served:
+        assert checker.verify(goal, candidate.text).assumes == ("append",)
+    else:
+        assert candidate is None
 
 
 @pytest.mark.parametrize(

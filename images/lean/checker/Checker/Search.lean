@@ -11,7 +11,8 @@ private def lastRound : Nat := 9
 private def invariantRound : Nat := 1
 private def libraryRound : Nat := 3
 
-private def proveGoal (type : Expr) (deadline : Nat) (rounds := lastRound) : TermElabM (Option Script) := do
+private def proveGoal (type : Expr) (deadline rounds : Nat) (assumable : Array String := #[]) :
+    TermElabM (Option Script) := do
   let best ← IO.mkRef none
   let search : SearchM Unit := do
     let root ← addGoal (← mkFreshExprSyntheticOpaqueMVar type).mvarId!
@@ -23,7 +24,9 @@ private def proveGoal (type : Expr) (deadline : Nat) (rounds := lastRound) : Ter
       if let some proof ← prove root budget then
         best.set (some proof)
         return ← best.set (some (← shorten root proof))
-  discard <| interruptedAt deadline ((search deadline).run' {})
+  discard <| interruptedAt deadline do
+    let lemmas ← if rounds == 0 then pure none else attempt 20000 (lemmasFor type assumable)
+    (search deadline).run' (.citing (lemmas.getD {}))
   best.get
 
 private def deadlineOf (request : Frame) : IO Nat :=
@@ -50,10 +53,11 @@ def fill (goal : Goal) (request : Frame) : IO Frame := do
     if goal.contextEnd < endByte step.command then
       holes := holes ++ (← holesOf point step).map (·, point, step)
     point := step.after
+  let assumable ← request.get _ "assumable"
   let search (hole : Hole) (before : Point) (deadline rounds : Nat) :=
     -- The hole's own environment has its auxiliaries, but may have the unproved theorem too.
     let tooNew := (localConstants hole.context.env.toKernelEnv before.kernel).any (isWritten ·.name)
-    hole.inside (if tooNew then before.env else hole.context.env) (proveGoal hole.type deadline rounds)
+    hole.inside (if tooNew then before.env else hole.context.env) (proveGoal hole.type deadline rounds assumable)
   let rounds ← request.get Nat "rounds"
   let mut scripts ← holes.mapM fun (hole, before, _) =>
     if holes.size > 1 then search hole before deadline 0 else pure none

@@ -1,3 +1,4 @@
+import Checker.Search.Lemmas
 import Checker.Search.Library
 
 /-! What the search may do to a goal. Every choice follows from the goal's types and definitions. -/
@@ -43,6 +44,15 @@ private def simplifications (words : Vocabulary) (terms : Array Expr) : MetaM (A
   unless words.recursive.isEmpty do
     moves := moves.push { script := [s!"simp_all{← listed (words.plain ++ words.recursive)}"], effort := 600 }
   return moves.push { script := [s!"simp{plain}"], cost := 2 }
+
+/-- Open lemmas cost more, so that a proof is conditional only when it has to be. -/
+private def byLemmas (words : Vocabulary) (lemmas : Lemmas) : MetaM (Array Move) :=
+  #[(lemmas.proved, [], 1), (lemmas.assumed, lemmas.proved, 2)].flatMapM fun (added, others, cost) => do
+    if added.isEmpty then return #[]
+    let all ← listed (words.plain ++ words.recursive) (others ++ added)
+    return #[closer s!"grind{all}" cost 4000, closer s!"simp_all{all}" cost 600] ++
+      (← (added.take 3).toArray.mapM fun lemma => do
+        pure { script := [s!"simp_all{← listed #[] [lemma]}"], cost := cost + 1, effort := 600 })
 
 private def byRecursion (words : Vocabulary) (terms : Array Expr) : MetaM (Array Move) := do
   let mut moves : Array Move := #[]
@@ -115,7 +125,7 @@ private def byShape (target : Expr) : MetaM (Array Move) := do
       { script := [s!"refine ⟨{text}, ?_⟩"], cost := if rank < 2 then 1 else 2 }
   return #[split] ++ if target.isEq then #[{ script := ["ext1"], cost := 2 }, { script := ["congr 1"], cost := 3 }] else #[]
 
-def movesFor (goal : MVarId) : MetaM (Array Move) := goal.withContext do
+def movesFor (goal : MVarId) (lemmas : Lemmas) : MetaM (Array Move) := goal.withContext do
   let target := (← instantiateMVars (← goal.getType)).consumeMData
   let terms := #[target] ++ (← (← hypotheses).mapM (instantiateMVars ·.type))
   let words ← vocabularyOf terms
@@ -127,7 +137,7 @@ def movesFor (goal : MVarId) : MetaM (Array Move) := goal.withContext do
     return moves.map fun move =>
       let tokens := move.script.flatMap fun line => (line.map fun c => if isIdRest c then c else ' ').splitOn " "
       if exposed.any tokens.contains then { move with script := "expose_names" :: move.script } else move
-  let all := (← closers words terms) ++ (← simplifications words terms) ++ named
+  let all := (← closers words terms) ++ (← simplifications words terms) ++ named ++ (← byLemmas words lemmas)
   return (all.toList.mergeSort (·.cost ≤ ·.cost)).toArray
 
 end Checker.Search

@@ -24,8 +24,11 @@ private structure Node where
   failedBelow : Nat := 0
 
 structure Tree where
+  private lemmas : Lemmas
   private nodes : Array Node := #[]
   private known : Std.HashMap (Expr × Array Name) Nat := {}
+
+def Tree.citing (lemmas : Lemmas) : Tree := { lemmas }
 
 /-- Reads the deadline, in milliseconds of the monotonic clock. -/
 abbrev SearchM := ReaderT Nat (StateRefT Tree TermElabM)
@@ -43,10 +46,10 @@ def addGoal (goal : MVarId) : SearchM Nat := goal.withContext do
   let key := (← instantiateMVars (← mkForallFVars (locals.map (·.toExpr)) (← goal.getType)),
     locals.map fun l => if l.userName.hasMacroScopes then l.userName.eraseMacroScopes.num 0 else l.userName)
   if let some index := (← get).known[key]? then return index
-  let moves := (← attempt 5000 (movesFor goal)).getD #[]
+  let moves := (← attempt 5000 (movesFor goal (← get).lemmas)).getD #[]
   let node : Node := { goal, moves, state := ← Term.saveState, results := moves.map fun _ => .untried }
   modifyGet fun tree =>
-    (tree.nodes.size, { nodes := tree.nodes.push node, known := tree.known.insert key tree.nodes.size })
+    (tree.nodes.size, { tree with nodes := tree.nodes.push node, known := tree.known.insert key tree.nodes.size })
 
 private def resultOf (index position : Nat) : SearchM Result := do
   let { goal, state, moves, results, .. } ← node index
@@ -112,17 +115,22 @@ def addInvariants (index : Nat) : SearchM Unit := do
       moves := #[{ script := prelude ++ script, cost := 0, effort := 10000 }] ++ node.moves
       results := #[.untried] ++ node.results, failedBelow := 0 }
 
-/-- Drops each leading tactic that the rest of the proof does without. -/
+/-- Drops each lemma and leading tactic that the rest of the proof does without. -/
 def shorten (index : Nat) (proof : Script) : SearchM Script := do
   let { goal, state, .. } ← node index
+  let closes (script : Script) : SearchM Bool := do
+    state.restore
+    return (← runScript goal script 8000) matches some []
   let mut proof := proof
+  let { proved, assumed } := (← get).lemmas
+  for lemma in (proved ++ assumed).reverse do
+    let shorter := proof.without lemma
+    if ← pure (shorter != proof) <&&> notM timeIsUp <&&> closes shorter then proof := shorter
   let mut position := 0
   while position + 1 < proof.length && !proof[position]!.startsWith "·" && !(← timeIsUp) do
     let line := proof[position]!
     let once := if line.startsWith "repeat " then [proof.set position (line.drop 7).copy] else []
-    let shorter ← (proof.eraseIdx position :: once).findM? fun script => do
-      state.restore
-      return (← runScript goal script 8000) matches some []
+    let shorter ← (proof.eraseIdx position :: once).findM? closes
     if shorter.all (·.length == proof.length) then position := position + 1
     proof := shorter.getD proof
   return proof
