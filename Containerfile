@@ -1,5 +1,5 @@
-# Any base with Python 3.11 or later and bash will do.
-ARG BASE=python:3.12-slim
+# Any base with Python 3.15 or later and bash will do.
+ARG BASE=python:3.15-slim
 
 FROM ${BASE} AS build
 WORKDIR /source

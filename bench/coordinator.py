@@ -27,6 +27,8 @@ import uvloop
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+lazy import psycopg
+
 from potluck.plugins import Plugins
 from potluck.sandbox import Sandboxes
 from potluck.seam import Candidate
@@ -73,8 +75,6 @@ class Project:
         self.folder, self.images = folder, images
         self.address = address or str(folder / "queue.db")
         if address:
-            import psycopg
-
             with psycopg.connect(address, autocommit=True) as connection:
                 connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         self.database = Database(self.address)

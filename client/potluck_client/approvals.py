@@ -3,11 +3,14 @@
 import os
 from collections.abc import Collection, Sequence
 
+lazy import tomlkit
+
 from potluck.errors import InputError
 from potluck.text import read_text
 from potluck_client import vault
 from potluck_client.image_settings import read_approvals
 from potluck_client.settings import VERSION, settings_file, variable_for
+lazy from potluck_client.project_images import coordinator_source, signed_list
 
 SETTING = "approved_images"
 QUESTION = (
@@ -31,16 +34,12 @@ def read(words: Sequence[str]) -> tuple[str, ...]:
 
 
 def key_to_approve(url: str, token: str, approvals: Collection[str]) -> str | None:
-    from potluck_client.project_images import coordinator_source, signed_list
-
     with coordinator_source(url, token) as source:
         signed = signed_list(source)
     return signed.key if signed and signed.approved(approvals) != signed.opened().pins else None
 
 
 def save(approvals: Sequence[str]) -> None:
-    import tomlkit
-
     approvals = read(approvals)
     if os.environ.get(variable := variable_for(SETTING), "").strip():
         raise InputError(f"{variable} overrides the settings file; set it to {','.join(approvals)}")

@@ -30,7 +30,7 @@ class Spent:
     today: int = 0
     month: int = 0
 
-    def less(self, amount: int) -> "Spent":
+    def less(self, amount: int) -> Spent:
         return Spent(max(0, self.today - amount), max(0, self.month - amount))
 
 

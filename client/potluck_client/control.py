@@ -53,7 +53,7 @@ def read_mode(home: Path) -> Mode:
         return Mode(_versioned(file.read_bytes(), file)["mode"])
     except FileNotFoundError:
         return Mode.WORK
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise InputError(f"{file} is damaged; run `potluck resume` or `potluck pause`") from None
 
 
@@ -89,7 +89,7 @@ def ask(home: Path, request: Request) -> Report | None:
             connection.connect(address)
             connection.sendall(request.encode())
             answer = connection.makefile("rb").read()
-    except (FileNotFoundError, ConnectionError):
+    except FileNotFoundError, ConnectionError:
         return None
     except PermissionError:
         raise InputError(f"{home} is another user's; only they can reach its daemon") from None

@@ -3,7 +3,7 @@
 import json
 import socket
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from pydantic import ValidationError
@@ -29,8 +29,6 @@ from potluck_client.providers.connection import http_client
 ANSWER_SECONDS = 20
 UPLOAD_SECONDS = 180
 MAX_ANSWER_BYTES = 256 * 2**20
-
-Answer = TypeVar("Answer", bound=Record)
 
 
 class Unavailable(CoordinatorError):
@@ -116,7 +114,7 @@ class CoordinatorClient:
             raise classify(response.status_code, _detail(response, bytes(body)), retry_after)
         return bytes(body)
 
-    def _ask(
+    def _ask[Answer: Record](
         self, kind: type[Answer], path: str, message: Record | None, seconds: float = ANSWER_SECONDS
     ) -> Answer:
         try:

@@ -78,7 +78,7 @@ def is_local(url: str) -> bool:
     try:
         # inet_aton also reads forms such as 134744072, which would otherwise pass for a name.
         address = ipaddress.ip_address(host if ":" in host else socket.inet_aton(host))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return (host.isascii() and "." not in host) or host.endswith(LOCAL_SUFFIXES)
     return not (getattr(address, "ipv4_mapped", None) or address).is_global
 

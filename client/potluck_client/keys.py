@@ -65,7 +65,7 @@ def _is_for_elsewhere(path: Path, url: str) -> bool:
         return False
     try:
         return bool(json.loads(read_text(note)).get(path.name, url) != url)
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         raise InputError(f"{note}: damaged; run `potluck service install` again") from None
 
 

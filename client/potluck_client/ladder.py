@@ -3,7 +3,6 @@
 import threading
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 from potluck.errors import InfrastructureError, InputError
 from potluck_client import fitting
@@ -15,9 +14,7 @@ from potluck_client.prices import FREE, Price, ask_for_a_price, prices_of
 from potluck_client.providers.base import Question
 from potluck_client.providers.failures import Failure, Fault
 from potluck_client.settings import Settings
-
-if TYPE_CHECKING:
-    from potluck_client.providers.connection import Connection
+lazy from potluck_client.providers.connection import Connection
 
 USUAL_PROMPT_BYTES = 8000
 """An attempt is affordable when a prompt of this size is."""
@@ -58,8 +55,6 @@ class LiveModel:
         self._prepare(now)
 
     def _prepare(self, now: datetime) -> None:
-        from potluck_client.providers.connection import Connection
-
         rung = self.rung
         try:
             key = find_key(self._settings, rung)
@@ -79,7 +74,7 @@ class LiveModel:
             self._pause = Pause(str(error), now + FIRST_REST * 2)
 
     @property
-    def connection(self) -> "Connection":
+    def connection(self) -> Connection:
         assert self._connection, "only a model that is not paused is called"
         return self._connection
 

@@ -85,7 +85,9 @@ class Ledger:
         self._path = path
         self._lock = threading.RLock()
         with self._guard():
-            self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                path, timeout=60, isolation_level=None, check_same_thread=False
+            )
             self._db.execute("PRAGMA synchronous = EXTRA")
         with self._transaction():
             ((version,),) = self.rows("PRAGMA user_version")

@@ -6,9 +6,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def now() -> float:
@@ -16,7 +13,7 @@ def now() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def in_background(work: Callable[[], T]) -> Future[T]:
+def in_background[T](work: Callable[[], T]) -> Future[T]:
     """Unlike an executor's threads, this one never holds up the end of the process."""
     future: Future[T] = Future()
 
@@ -38,7 +35,7 @@ class Loop:
         """Have the owning thread wake and make this call. Safe in a signal handler."""
         self._calls.put(call)
 
-    def start(self, work: Callable[[], T], then: Callable[[Future[T]], object]) -> None:
+    def start[T](self, work: Callable[[], T], then: Callable[[Future[T]], object]) -> None:
         in_background(work).add_done_callback(lambda done: self.post(lambda: then(done)))
 
     def wait(self, seconds: float) -> None:

@@ -61,7 +61,7 @@ class Price(BaseModel):
     context_tokens: int | None = None
 
     @classmethod
-    def flat(cls, input: Decimal, output: Decimal) -> "Price":
+    def flat(cls, input: Decimal, output: Decimal) -> Price:
         """A price that someone typed says nothing of caching, so it gets no discount."""
         write = input * CACHE_WRITE_MARKUP
         return cls(
@@ -148,7 +148,7 @@ def prices_of(rungs: Sequence[Rung], has_key: bool) -> list[Price | None]:
             return Price.flat(rung.price_input, rung.price_output)
         return _known[query] if query else FREE
 
-    return list(map(price, rungs, queries))
+    return list(map(price, rungs, queries, strict=True))
 
 
 def ask_for_a_price(rung: Rung) -> str:

@@ -4,6 +4,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.progress_bar import ProgressBar
+lazy from rich.table import Table
+lazy from rich.text import Text
+
 from potluck.cli import say
 from potluck.text import printable
 from potluck_client.jobs import Job
@@ -29,25 +35,16 @@ class Progress:
 
 class _LiveProgress(Progress):
     def __init__(self, total: int) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
         super().__init__(total)
         console = Console(file=sys.stderr)
         self.live = Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
         self._started, self._drawn = now(), 0.0
 
     def line(self, word: str, text: str) -> None:
-        from rich.text import Text
-
         parts = (f"{self._count()} ", "dim"), (f"{word:9} ", _STYLES.get(word, "")), printable(text)
         self.live.console.print(Text.assemble(*parts))
 
     def update(self, jobs: Sequence[Job]) -> None:
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
-        from rich.text import Text
-
         if now() - self._drawn < 0.1:
             return
         self._drawn = now()

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -23,9 +22,8 @@ from potluck_client.approvals import advice
 from potluck_client.providers.connection import http_client
 from potluck_client.settings import Settings
 from potluck_client.workshop import Workshop
-
-if TYPE_CHECKING:
-    from potluck.images.signing import SignedList
+lazy from potluck.images.engine import prune_engine
+lazy from potluck.images.signing import SignedList
 
 log = structlog.get_logger()
 
@@ -45,12 +43,10 @@ def coordinator_source(url: str, token: str) -> Iterator[Source]:
         yield Source(http, f"{url}{API}/images", "the coordinator")
 
 
-def signed_list(source: Source) -> "SignedList | None":
+def signed_list(source: Source) -> SignedList | None:
     """None if the project has no images. Its signature is checked when it is opened."""
     if not (body := source.document("")):
         return None
-    from potluck.images.signing import SignedList  # only now, as cryptography is large
-
     return parse(SignedList, body, "the list of images")
 
 
@@ -169,8 +165,6 @@ class ProjectImages:
                 self._engine_is_pruned = False
             engine = getattr(workshop.sandboxes.backend(workshop.test_image), "endpoint", None)
             if engine and not self._engine_is_pruned:
-                from potluck.images.engine import prune_engine
-
                 prune_engine(engine.host, store)
                 self._engine_is_pruned = True
         except BlockingIOError:

@@ -165,7 +165,7 @@ def unquote(text: str) -> str:
 
 def read_settings_file() -> dict[str, Any]:
     path = settings_file()
-    text = read_text(path, MAX_BYTES) if path.exists() else ""
+    text = read_text(path, MAX_BYTES) if paths.exists(path) else ""
     try:
         values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -8,6 +8,9 @@ import json
 import subprocess
 import sys
 
+lazy import keyring
+lazy from keyring.errors import KeyringLocked, NoKeyringError
+
 from potluck.errors import InfrastructureError
 
 SERVICE = "potluck"
@@ -53,9 +56,6 @@ def check() -> None:
 
 
 def _serve(action: str, account: str, secret: str = "") -> tuple[int, str]:
-    import keyring
-    from keyring.errors import KeyringLocked, NoKeyringError
-
     try:
         if action == "delete":
             keyring.delete_password(SERVICE, account)

@@ -47,7 +47,7 @@ def write_privately(path: Path, text: str) -> None:
 
 def _entries() -> Entries:
     path = vault_file()
-    if not path.exists():
+    if not paths.exists(path):
         return {}
     try:
         stored = json.loads(read_text(path))
@@ -58,7 +58,7 @@ def _entries() -> Entries:
             for name, entry in stored["secrets"].items()
             for place in ["keyring" if "keyring" in entry else "secret"]
         }
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise InputError(f"{path}: damaged; delete it and run `potluck setup`") from None
     if path.stat().st_mode & 0o077 and any("secret" in entry for entry in entries.values()):
         raise InputError(f"{path}: other users can read it; run `chmod 600 {path}`")

@@ -76,7 +76,7 @@ class Workshop:
         self._builder: subprocess.Popen[str] | None = None
         self.closed = False
 
-    def fresh(self) -> "Workshop":
+    def fresh(self) -> Workshop:
         return Workshop(self._backend, self.test_image)
 
     def close(self) -> None:

@@ -13,6 +13,15 @@ def _chosen(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().absolute()
 
 
+def exists(path: Path) -> bool:
+    """Unlike `Path.exists`, this raises when it cannot tell, as behind a closed folder."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True
+
+
 def config_dir() -> Path:
     return _chosen("POTLUCK_HOME", platformdirs.user_config_path("potluck"))
 

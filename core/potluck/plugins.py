@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from potluck import paths
 from potluck.errors import InputError, LimitError
 from potluck.records import SUFFIXES, read_records
 from potluck.sandbox import Sandboxes
@@ -42,7 +43,7 @@ class Plugins:
 
     def load(self, path: Path, name: str | None = None) -> Iterator[WorkUnit | Refusal]:
         """Admit a path through the named plugin, or else the one that it belongs to."""
-        if not path.exists():
+        if not paths.exists(path):
             yield Refusal(str(path), "no such file or folder")
             return
         owner = (

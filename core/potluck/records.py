@@ -4,19 +4,18 @@ import json
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from potluck import paths
 from potluck.errors import InputError
 from potluck.text import read_text
 
 SUFFIXES = (".json", ".jsonl", ".toml")
 
-Validated = TypeVar("Validated", bound=BaseModel)
 
-
-def validate(model: type[Validated], data: object) -> Validated:
+def validate[Validated: BaseModel](model: type[Validated], data: object) -> Validated:
     """Like `model_validate`, with a message that names each wrong field."""
     try:
         return model.model_validate(data)
@@ -28,16 +27,23 @@ def validate(model: type[Validated], data: object) -> Validated:
         raise InputError("; ".join(problems)) from None
 
 
+def _refuse(error: OSError) -> None:
+    """If a closed folder passed for an empty one, its units would be retired."""
+    raise InputError(f"{error.filename}: {error.strerror}")
+
+
 def files_under(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """The file itself, or the folder's files with these suffixes, hidden ones aside."""
     if not path.is_dir():
         return [path]
+    found: list[Path] = []
+    for folder, folders, names in path.walk(on_error=_refuse):
+        folders[:] = (name for name in folders if not name.startswith("."))
+        found += (folder / name for name in names if not name.startswith("."))
     return sorted(
         file
-        for file in path.rglob("*")
-        if file.suffix.lower() in suffixes
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        for file in found
+        if file.suffix.lower() in suffixes and paths.exists(file) and file.is_file()
     )
 
 

@@ -158,7 +158,7 @@ class Patch:
     """The ids of the units whose results are in it."""
     left_out: list[Refusal] = field(default_factory=list)
 
-    def extend(self, other: "Patch") -> None:
+    def extend(self, other: Patch) -> None:
         self.files.update(other.files)
         self.filled.extend(other.filled)
         self.left_out.extend(other.left_out)

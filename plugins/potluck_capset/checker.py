@@ -45,7 +45,7 @@ class Points:
         high, low = thirds()
         highs = map(high[point // HALF].__getitem__, self._highs)
         lows = map(low[point % HALF].__getitem__, self._lows)
-        return next(filter(self.members.__contains__, map(add, highs, lows)), None)
+        return next(filter(self.members.__contains__, map(add, highs, lows, strict=True)), None)
 
 
 def digits(point: int, dimension: int) -> tuple[int, ...]:
@@ -56,7 +56,7 @@ def judge(dimension: int, evidence: str) -> tuple[int, str]:
     """The size of the cap set, or zero and what is wrong. A point is a string such as "0121"."""
     try:
         written = json.loads(evidence)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         written = None
     if not isinstance(written, list) or not written:
         return 0, "expected a list of one or more points"

@@ -40,7 +40,7 @@ class Reply:
         outcome = Outcome.LIMIT if self.outcome == "limit" else Outcome.REJECTED
         return Verdict(outcome=outcome, reason=self.reason)
 
-    def require(self, outcome: str) -> "Reply":
+    def require(self, outcome: str) -> Reply:
         if self.outcome != outcome:
             raise (LimitError if self.outcome == "limit" else InputError)(self.reason)
         return self
@@ -70,7 +70,7 @@ class Checker:
         )
         try:
             return Reply(dict(json.loads(head)), tuple(rest))
-        except (ValueError, TypeError, RecursionError):  # a solution's own code can write anything
+        except ValueError, TypeError, RecursionError:  # a solution's own code can write anything
             return Reply({})
 
     def _elaborator(

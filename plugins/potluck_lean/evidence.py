@@ -1,6 +1,6 @@
 """Compression of kernel data, within limits that a small file cannot expand past."""
 
-import zstandard
+from compression import zstd
 
 from potluck.errors import InputError
 
@@ -9,18 +9,22 @@ MAX_EXPANDED_BYTES = 64 * 2**20
 
 
 def compress(data: bytes) -> bytes:
-    return zstandard.compress(data, level=3)
+    return zstd.compress(data, level=3)
 
 
 def expand(data: bytes) -> bytes:
     if len(data) > MAX_COMPRESSED_BYTES:
         raise InputError(f"the evidence is larger than {MAX_COMPRESSED_BYTES >> 20} MB")
     try:
-        # The decompressor holds a frame to the size that it states.
-        if not 0 <= zstandard.frame_content_size(data) <= MAX_EXPANDED_BYTES:
+        size = zstd.get_frame_info(data).decompressed_size
+        if size is None or size > MAX_EXPANDED_BYTES:
             raise InputError(
                 f"the evidence states no size, or expands past {MAX_EXPANDED_BYTES >> 20} MB"
             )
-        return zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
-    except zstandard.ZstdError as error:
+        decompressor = zstd.ZstdDecompressor()
+        expanded = decompressor.decompress(data, max_length=size + 1)
+        if not decompressor.eof or decompressor.unused_data:
+            raise zstd.ZstdError("it does not end where it says")
+        return expanded
+    except zstd.ZstdError as error:
         raise InputError(f"the evidence is not one Zstandard frame: {error}") from None

@@ -20,7 +20,7 @@ class Kind(StrEnum):
     SPLIT = "split"
 
     @classmethod
-    def of(cls, candidate: Candidate) -> "Kind":
+    def of(cls, candidate: Candidate) -> Kind:
         return cls(candidate.kind) if candidate.kind in list(cls) else cls.PROOF
 
 
@@ -83,7 +83,7 @@ class Goal(GoalSource):
     place: Place | None = None
 
     @classmethod
-    def of(cls, unit: WorkUnit) -> "Goal":
+    def of(cls, unit: WorkUnit) -> Goal:
         return validate(cls, unit.spec)
 
     def _file(self) -> str:
@@ -131,7 +131,7 @@ class Goal(GoalSource):
         gap = self.text(self.helpers_start, self.theorem_start)
         return (before.removesuffix(gap).strip(), body.rstrip()) if found else None
 
-    def with_lemma(self, lemma: str) -> "Goal":
+    def with_lemma(self, lemma: str) -> Goal:
         """The same goal, with `lemma` as the end of its context."""
         context = f"{self.context.rstrip()}\n\n{lemma}".lstrip()
         source = f"{context}\n\n{self.text(self.helpers_start).lstrip()}"

@@ -78,7 +78,7 @@ class LeanPlugin(Plugin):
                 lemma = proved.text(proved.theorem_start, proved.body_start) + source.body
                 extended = goal.with_lemma(f"{source.helpers}\n\n{lemma}".strip())
                 checker.ask(extended, {"op": "probe"}, role="strangers").require("admitted")
-            except (InputError, LimitError):
+            except InputError, LimitError:
                 continue  # it needs a context that this goal lacks, or its text must stay inert
             goal = extended
         return unit.model_copy(update={"spec": goal.model_dump(mode="json")})

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+lazy from dulwich.ignore import IgnoreFilterManager
+
 from potluck.errors import InputError
 from potluck.text import read_bytes, read_text
 from potluck.workunit import WorkContract
@@ -37,8 +39,6 @@ def root_for(added: Path) -> Path:
 
 def listing(root: Path, patterns: list[str]) -> list[str]:
     """The matching files that may be shared: no links, dotfiles, or files that git ignores."""
-    from dulwich.ignore import IgnoreFilterManager
-
     ignores = IgnoreFilterManager(str(root), [], ignorecase=False)
 
     def walk(prefix: str) -> Iterator[str]:

@@ -29,7 +29,7 @@ class Task(Record):
     """The files that those diffs touch, as they were before any."""
 
     @classmethod
-    def of(cls, unit: WorkUnit) -> "Task":
+    def of(cls, unit: WorkUnit) -> Task:
         return validate(cls, unit.spec)
 
     @cached_property
@@ -68,7 +68,7 @@ class Task(Record):
             if each.digest not in (None, f"sha256:{hashlib.sha256(data).hexdigest()}"):
                 raise InputError(f"inputs/{index}: its content does not have the digest given")
 
-    def after(self, earlier: list[tuple["Task", str]]) -> "Task":
+    def after(self, earlier: list[tuple[Task, str]]) -> Task:
         """Start from the approved diffs of the units that this one requires, and of theirs."""
         steps: dict[str, str] = {}
         originals: diffs.Changes = {}

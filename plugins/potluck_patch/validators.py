@@ -56,7 +56,7 @@ class Validators:
             results = _RESULTS.validate_python(
                 self._python.call_once(runner.run_validators, files, self._binaries, [*commands])
             )
-        except (InputError, ValidationError):
+        except InputError, ValidationError:
             results = []
         log = ""
         for name, command, (code, output) in zip(names, commands, results, strict=False):
@@ -72,6 +72,6 @@ class Validators:
             passed, total = _COUNTS.validate_python(
                 self._python.call_once(runner.run_hidden_tests, files, self._binaries, tests)
             )
-        except (InputError, ValidationError, LimitError):
+        except InputError, ValidationError, LimitError:
             raise LimitError("the hidden tests did not finish") from None
         return (passed, total) if 0 <= passed <= total <= MAX_HIDDEN_TESTS else (0, 0)

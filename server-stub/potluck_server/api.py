@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -27,9 +27,6 @@ from potluck_server.gatekeeper import (
     slow_down,
 )
 from potluck_server.waiting import RECEIPT_SECONDS, Search, Waiting
-
-T = TypeVar("T")
-P = ParamSpec("P")
 
 GRANT_SECONDS = 0.02
 """A search that finds work may take this long for each lease before it counts as wasteful."""
@@ -108,7 +105,7 @@ class Api:
 
         return Route(wire.API + endpoint.path, timed, methods=[endpoint.method])
 
-    def _run(
+    def _run[**P, T](
         self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
         return asyncio.wrap_future(self._database.submit(work, *args, **kwargs))

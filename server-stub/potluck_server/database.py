@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from sqlalchemy import Engine, create_engine, event, exc, make_url
 
@@ -23,8 +23,6 @@ from potluck.errors import InfrastructureError, InputError
 from potluck_server.migrations import migrate
 from potluck_server.policy import Policy, combine
 
-T = TypeVar("T")
-P = ParamSpec("P")
 Row = Any
 """A named tuple of the columns selected."""
 
@@ -107,7 +105,7 @@ def _engine(address: str) -> Engine:
     advice = "give a file's path, sqlite:///FILE or postgresql://USER@HOST/NAME"
     try:
         url = make_url(address if "://" in address else f"sqlite:///{address}")
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         raise InputError(f"the database address cannot be read; {advice}") from None
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "max_overflow": 40}
     if url.get_backend_name() in ("postgres", "postgresql"):
@@ -174,7 +172,7 @@ class Database:
     def reload_policy(self, db: Tx) -> None:
         self.policy = combine(db.fact("policy", {}), self._overrides)
 
-    def submit(
+    def submit[**P, T](
         self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Future[T]:
         """The future resolves once the write is durable. `work` may be rolled back and rerun."""
@@ -183,12 +181,12 @@ class Database:
         self._waiting.put((lambda db: work(db, *args, **kwargs), future))
         return future
 
-    def write(
+    def write[**P, T](
         self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         return self.submit(work, *args, **kwargs).result()
 
-    def rehearse(
+    def rehearse[**P, T](
         self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run a write for its answer, and undo it."""
@@ -201,7 +199,7 @@ class Database:
 
         return self.write(undone)
 
-    def read(
+    def read[**P, T](
         self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run on a snapshot, in this thread, without holding up any writer."""

@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
@@ -14,8 +14,6 @@ from starlette.requests import Request
 from potluck.text import shorten
 from potluck_server import accounts
 from potluck_server.coordinator import Coordinator
-
-Message = TypeVar("Message", bound=BaseModel)
 
 BURST_SECONDS = 10
 MAX_REMEMBERED = 500_000
@@ -93,7 +91,9 @@ class Gatekeeper:
         return volunteer
 
 
-async def read_message(request: Request, model: type[Message], limit: int) -> Message:
+async def read_message[Message: BaseModel](
+    request: Request, model: type[Message], limit: int
+) -> Message:
     too_large = HTTPException(413, f"the request is larger than the limit of {limit:,} bytes")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large

@@ -23,7 +23,7 @@ class Intake:
     replaced: list[str] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
 
-    def extend(self, more: "Intake") -> None:
+    def extend(self, more: Intake) -> None:
         for name, items in vars(more).items():
             getattr(self, name).extend(items)
 

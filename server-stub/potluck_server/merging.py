@@ -14,6 +14,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy from dulwich import porcelain
+
 from potluck.errors import InfrastructureError, InputError
 from potluck_server import intake, layout, reports, snapshot
 from potluck_server.background import complain, repeating
@@ -154,8 +156,6 @@ class Merger:
 
     def push(self) -> None:
         """Never by force. It opens the repository anew, so a slow remote holds up no merge."""
-        from dulwich import porcelain
-
         if not self._remote or (head := self._settled) in (None, self._pushed):
             return
         try:

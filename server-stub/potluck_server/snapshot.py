@@ -5,23 +5,21 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import ValidationError
 
+from potluck import paths
 from potluck.errors import InputError
 from potluck.text import read_bytes
 from potluck_server import layout
 from potluck_server.changes import is_safe_path
 from potluck_server.stored import PUBLISHED, ResultState
 
-Parsed = TypeVar("Parsed", bound=layout.Versioned)
 
-
-def parse(model: type[Parsed], data: bytes, name: str) -> Parsed:
+def parse[Parsed: layout.Versioned](model: type[Parsed], data: bytes, name: str) -> Parsed:
     try:
         version = json.loads(data).get("version")
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         raise InputError(f"{name} is not a JSON object") from None
     if version != layout.VERSION:
         raise InputError(
@@ -54,7 +52,7 @@ class StoredUnit:
 
 
 def read_project(corpus: Path) -> layout.ProjectFile:
-    if not (corpus / layout.PROJECT).is_file():
+    if not paths.exists(corpus / layout.PROJECT):
         raise InputError(f"{corpus} is not a checked-out corpus: it has no {layout.PROJECT}")
     return parse(layout.ProjectFile, read_bytes(corpus / layout.PROJECT), layout.PROJECT)
 
@@ -64,7 +62,7 @@ def unit_folders(corpus: Path) -> Iterator[Path]:
     top = corpus / "units"
     if top.is_symlink() or top.is_file():
         yield top
-    elif top.exists():
+    elif paths.exists(top):
         for shelf in sorted(top.iterdir()):
             yield from sorted(shelf.iterdir()) if _is_folder(shelf) else [shelf]
 

@@ -107,7 +107,7 @@ def test_a_program_cannot_make_a_user_namespace(inside, backend, request):
     reason = "Podman's filter allows it, and its API takes another only as a file on its host"
     request.applymarker(pytest.mark.xfail(backend == "podman", reason=reason))
     done = inside("import os; print(1, flush=True); os.unshare(os.CLONE_NEWUSER)")
-    assert (done.stdout, done.exit_code) == (b"1\n", 1)
+    assert (done.stdout, done.exit_code) == (b"1\n", 1) and b"[Errno" in done.stderr
 
 
 def test_time_and_output_are_capped(inside):
@@ -133,7 +133,8 @@ def test_memory_is_capped_however_it_is_taken(inside):
     assert not is_stopped(inside, "data = b'x' * 2**26")
     assert is_stopped(inside, "data = b'x' * 2**28")
     unmapped = (
-        "import os; file = os.memfd_create('')\nfor _ in range(256): os.write(file, b'x' * 2**20)"
+        "import ctypes, os; file = ctypes.CDLL(None).memfd_create(b'', 0)\n"
+        "for _ in range(256): os.write(file, b'x' * 2**20)"
     )
     assert is_stopped(inside, unmapped)
     for greedy in (

@@ -11,7 +11,7 @@ from support.images import bundled, noise, pack
 from support.programs import Potluck
 from support.registry import registry_at
 from support.toy_plugin import install
-from support.volunteering import go_between, running, write_units
+from support.volunteering import go_between, hurried, running, write_units
 
 LIBRARY = {"library": noise(10**5)}
 
@@ -46,27 +46,19 @@ def project(tmp_path, store, operator):
     return Project(tmp_path, operator)
 
 
-@pytest.fixture
-def short_polls(project, tmp_path):
-    """A daemon hears of a new image when its long poll ends."""
-    (folder := tmp_path / "short").mkdir()
-    (folder / "sitecustomize.py").write_text(
-        "from potluck_client import leasing\nleasing.LONG_POLL_SECONDS = 1\n"
-    )
-    return {"PYTHONPATH": f"{folder}:{project.plugin['PYTHONPATH']}"}
-
-
 def accepted(daemon, count):
     daemon.until(lambda now: now["results"].get("accepted") == count)
 
 
-def test_one_approval_follows_updates_a_layer_at_a_time_until_it_is_revoked(
-    project, store, short_polls
-):
+def test_one_approval_follows_updates_a_layer_at_a_time_until_it_is_revoked(project, store):
     first, key = project.release("first"), project.key
+    # A daemon hears of a new image when its long poll ends.
+    short_polls = hurried("leasing", "LONG_POLL_SECONDS", 1)
     with (
         project.potluck.serving() as url,
-        running(volunteer := project.volunteer(url), env=short_polls) as daemon,
+        running(
+            volunteer := project.volunteer(url), env=project.plugin, prelude=short_polls
+        ) as daemon,
     ):
         daemon.idle_because(f"potluck image approve {key}")
         assert key in volunteer("doctor", expect=1).stdout

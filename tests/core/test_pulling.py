@@ -3,10 +3,10 @@
 import gzip
 import json
 import tarfile
+from compression import zstd
 
 import pytest
 import tenacity
-import zstandard
 
 from potluck.errors import ImageError
 from potluck.images import pull as pulling
@@ -80,7 +80,7 @@ def list_other_layers(server, manifest, other):
 
 
 def send_a_bomb(server, manifest, other):
-    bomb = blob(server, zstandard.compress(bytes(2**24)) * 10**3)
+    bomb = blob(server, zstd.compress(bytes(2**24)) * 10**3)
     return Manifest(config=manifest.config, layers=(manifest.layers[0], bomb))
 
 

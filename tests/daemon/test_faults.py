@@ -98,7 +98,7 @@ def test_a_full_disk_is_named_loses_no_reply_and_is_survived(project, volunteer,
 
 
 def test_repeated_failures_pause_with_a_reason_until_resume(project, volunteer, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
+    broken = (
         "import os, random, potluck_identity.plugin as it\n"
         "random.uniform = lambda *_: 0\n"
         "generate = it.IdentityPlugin.generate\n"
@@ -106,7 +106,7 @@ def test_repeated_failures_pause_with_a_reason_until_resume(project, volunteer, 
         "it.IdentityPlugin.generate = lambda *given: os.stat(needed) and generate(*given)\n"
     )
     project.add(easy(0))
-    with running(volunteer, env={"PYTHONPATH": str(tmp_path)}) as daemon:
+    with running(volunteer, prelude=broken) as daemon:
         assert "No such file" in daemon.idle_because("5 units failed here in a row")["idle_reason"]
         (tmp_path / "mended").touch()
         volunteer("resume")

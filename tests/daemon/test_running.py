@@ -15,7 +15,7 @@ import pytest
 from potluck.wire import LeaseRequest
 from support.environment import json_lines, need
 from support.programs import wait_for
-from support.volunteering import easy, go_between, hard, running
+from support.volunteering import easy, go_between, hard, hurried, running
 
 
 def asking(status):
@@ -25,14 +25,6 @@ def asking(status):
 def free_units(project):
     images = {"identity": project.plugins.sandboxes.digest("python")}
     return project.client().lease(LeaseRequest(images=images, count=10)).leases
-
-
-def hurried(folder, module, constant):
-    """Variables that cut one of the daemon's long waits to nothing."""
-    (folder / "sitecustomize.py").write_text(
-        f"import potluck_client.{module} as it\nassert it.{constant}\nit.{constant} = 0.1\n"
-    )
-    return {"PYTHONPATH": str(folder)}
 
 
 def test_status_shows_work_money_and_credit_and_always_why_it_is_idle(project, volunteer, model):
@@ -69,10 +61,10 @@ def test_a_watched_status_follows_the_daemon_until_ctrl_c(volunteer):
             watcher.kill()
 
 
-def test_idle_sandboxes_are_released(project, volunteer, tmp_path):
+def test_idle_sandboxes_are_released(project, volunteer):
     project.add(easy(0))
-    variables = hurried(tmp_path, "daemon", "KEEP_WARM_SECONDS") | {"POTLUCK_SANDBOX": "bubblewrap"}
-    with running(volunteer, env=variables) as daemon:
+    prelude = hurried("daemon", "KEEP_WARM_SECONDS")
+    with running(volunteer, env={"POTLUCK_SANDBOX": "bubblewrap"}, prelude=prelude) as daemon:
         wait_for(lambda: project.solved("easy0"))
         wait_for(lambda: not psutil.Process(daemon.process.pid).children())
 
@@ -198,11 +190,11 @@ def test_ctrl_c_drains_and_a_second_one_stops(project, volunteer, model, presses
     assert (project.client().account().results, len(free_units(project))) == (2 - presses, presses)
 
 
-def test_a_drain_does_not_wait_for_ever_on_one_unit(project, volunteer, model, tmp_path):
+def test_a_drain_does_not_wait_for_ever_on_one_unit(project, volunteer, model):
     project.add(hard(0))
     model.gate.clear()
-    variables = model.variables | hurried(tmp_path, "resident", "DRAIN_SECONDS")
-    with running(volunteer, env=variables) as daemon:
+    prelude = hurried("resident", "DRAIN_SECONDS")
+    with running(volunteer, env=model.variables, prelude=prelude) as daemon:
         daemon.until(asking)
         daemon.process.send_signal(signal.SIGINT)
         assert daemon.process.wait(60) == 0
@@ -272,7 +264,7 @@ def test_json_logs_hold_nothing_else_while_an_image_is_built(volunteer, tmp_path
 
 
 def test_a_stop_during_a_build_leaves_no_compiler_running(volunteer, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
+    (tmp_path / "sitecustomize.py").write_text(  # the build is a process of its own
         "import subprocess, potluck.images.packages as it\n"
         "it.install = lambda *_: subprocess.run(['sleep', '600'])\n"
     )

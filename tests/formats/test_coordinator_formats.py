@@ -4,6 +4,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+lazy import psycopg
 
 from potluck.plugins import Plugins
 from potluck.wire import Provenance
@@ -50,8 +51,6 @@ def address(request, corpus):
         yield str(corpus.with_name("coordinator.db"))
         return
     need(find_postgres(), "PostgreSQL")
-    import psycopg
-
     with postgres_cluster() as cluster:
         with psycopg.connect(url := cluster.empty_database()) as connection:
             connection.execute(corpus.with_name("postgresql.sql").read_text())

@@ -1,8 +1,8 @@
 import json
+from compression import zstd
 
 import httpx
 import pytest
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,9 +19,19 @@ theorem t : False := sorry
 """
 TRUE = "def f (n : Nat) := n + 1\ntheorem t (n : Nat) (h : 3 < n) : 4 < f n := by\n  sorry\n"
 
+UNSIZED = {zstd.CompressionParameter.content_size_flag: 0}
+
+
+def stating(size, data):
+    frame = zstd.compress(data).replace(
+        len(data).to_bytes(4, "little"), size.to_bytes(4, "little"), 1
+    )
+    assert zstd.get_frame_info(frame).decompressed_size == size
+    return frame
+
 
 def raw(text):
-    return lambda e, space: zstandard.compress(text.encode())
+    return lambda e, space: zstd.compress(text.encode())
 
 
 def citing(name):
@@ -92,9 +102,12 @@ FORGERIES = {
     "huge numeral": (lambda e, _: e.proves(e.expr(natVal="9" * 10**6)), "more than 20000 digits"),
     "too deep": (nested(20001, shared=False), "nested more than"),
     "expands exponentially": (nested(500, shared=True), "kernel refuses"),
-    "over-compressed": (lambda *_: zstandard.compress(bytes(65 * 2**20)), "expands past 64 MB"),
-    "no stated size": (
-        lambda *_: zstandard.ZstdCompressor(write_content_size=False).compress(b"x"), "no size"),
+    "over-compressed": (lambda *_: zstd.compress(bytes(65 * 2**20)), "expands past 64 MB"),
+    "no stated size": (lambda *_: zstd.compress(b"x", options=UNSIZED), "no size"),
+    "understated size": (lambda *_: stating(2**20, bytes(2**27)), "not one Zstandard frame"),
+    "overstated size": (lambda *_: stating(2**21, bytes(2**20)), "not one Zstandard frame"),
+    "cut short": (lambda *_: zstd.compress(b"{}\n" * 99)[:-1], "not one Zstandard frame"),
+    "two frames": (lambda *_: zstd.compress(b"{}") * 2, "not one Zstandard frame"),
     "not compressed": (lambda *_: b"{}", "Zstandard"),
 }
 # fmt: on

@@ -1,6 +1,8 @@
 from datetime import UTC, datetime
 
 import pytest
+lazy from genai_prices import Usage as TheirUsage
+lazy from genai_prices.data import providers
 
 from potluck_client.model_settings import Rung
 from potluck_client.price_table import look_up
@@ -15,9 +17,6 @@ def price(provider, model, has_key=True, **more):
 
 
 def test_every_cost_agrees_with_genai_prices_and_is_within_its_worst_case():
-    from genai_prices import Usage as TheirUsage
-    from genai_prices.data import providers
-
     compared = 0
     for table in providers:
         if table.id not in ("anthropic", "openai", "google", "deepseek"):

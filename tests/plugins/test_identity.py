@@ -72,7 +72,9 @@ expressions = st.recursive(
 @given(expressions, st.fractions(), st.fractions())
 def test_the_reader_agrees_with_python_and_with_its_own_printing(text, x, y):
     terms = Reader(text, ["x", "y"]).read().terms
-    value = sum(Fraction(c) * prod(map(pow, (x, y), monomial)) for monomial, c in terms.items())
+    value = sum(
+        Fraction(c) * prod(map(pow, (x, y), monomial, strict=True)) for monomial, c in terms.items()
+    )
     assert value == eval(text, {"x": x, "y": y})
     assert Reader(show(terms, ["x", "y"]), ["x", "y"]).read().terms == terms
 

@@ -1,6 +1,9 @@
 """The test server is only evidence if the providers' own SDKs read its streams as we do."""
 
 import pytest
+lazy import anthropic
+lazy import openai
+lazy from google import genai
 
 from potluck_client.providers.base import Question
 from potluck_client.providers.connection import Connection, adapter_for
@@ -15,8 +18,6 @@ def our_body(provider):
 
 
 def with_anthropic(url):
-    import anthropic
-
     client = anthropic.Anthropic(
         api_key=KEY,
         base_url=url.removesuffix("/v1"),
@@ -34,8 +35,6 @@ def with_anthropic(url):
 
 
 def openai_client(url):
-    import openai
-
     return openai.OpenAI(api_key=KEY, base_url=url, max_retries=0, _strict_response_validation=True)
 
 
@@ -67,8 +66,6 @@ def with_chat(url):
 
 
 def with_gemini(url):
-    from google import genai
-
     body = our_body("gemini")
     client = genai.Client(api_key=KEY, http_options={"base_url": url.removesuffix("/v1")})
     config = {**body["generationConfig"], "systemInstruction": body["systemInstruction"]}

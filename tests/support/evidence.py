@@ -1,8 +1,7 @@
 """Evidence written by hand, as a dishonest volunteer would."""
 
 import json
-
-import zstandard
+from compression import zstd
 
 
 class Evidence:
@@ -44,4 +43,4 @@ class Evidence:
         return self.line(proves=proof).packed()
 
     def packed(self):
-        return zstandard.compress("".join(f"{line}\n" for line in self.lines).encode())
+        return zstd.compress("".join(f"{line}\n" for line in self.lines).encode())

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import psycopg
+
 
 def find_postgres():
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
@@ -28,8 +30,6 @@ class Cluster:
         self.run("pg_ctl", action, "-w", "-m", mode, "-l", f"{self.folder}/log", "-o", options)
 
     def empty_database(self):
-        import psycopg
-
         url = f"postgresql://potluck@/postgres?host={self.folder}"
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")

@@ -30,9 +30,11 @@ class Potluck:
     home: Path
     variables: dict = field(default_factory=dict)
 
-    def start(self, *arguments, env=None, **options):
+    def start(self, *arguments, env=None, prelude="", **options):
+        """`prelude` is Python that runs first, in the same process."""
+        entry = ("-c", f"{prelude}\nimport potluck.__main__") if prelude else ("-m", "potluck")
         return subprocess.Popen(
-            [sys.executable, "-m", "potluck", *map(str, arguments)],
+            [sys.executable, *entry, *map(str, arguments)],
             env={**os.environ, "POTLUCK_HOME": str(self.home), **self.variables, **(env or {})},
             text=True,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},

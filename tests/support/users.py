@@ -18,7 +18,8 @@ def as_user(uid, *needed):
     mount namespace in which that folder holds just what it needs.
     """
     need(os.geteuid() == 0, "root, to become another user")
-    paths = sorted({Path(path).resolve() for path in (ROOT, sys.prefix, sys.base_prefix, *needed)})
+    given = [Path(path) for path in (ROOT, sys.prefix, sys.base_prefix, *needed)]
+    paths = sorted({*given, *map(Path.resolve, given)})
     closed = {
         path: [folder for folder in path.parents if not folder.stat().st_mode & 0o001]
         for path in paths

@@ -114,11 +114,16 @@ class Running:
         return self.potluck.home.with_suffix(".log").read_text()
 
 
+def hurried(module, constant, seconds=0.1):
+    """A prelude that cuts one of the daemon's long waits short."""
+    return f"import potluck_client.{module} as it\nassert it.{constant}\nit.{constant} = {seconds}"
+
+
 @contextmanager
-def running(potluck, *arguments, env=None, echo=True):
+def running(potluck, *arguments, env=None, prelude="", echo=True):
     """`potluck run`, killed on leaving."""
     with potluck.home.with_suffix(".log").open("a") as log:
-        process = potluck.start("run", *arguments, env=env, stdout=log, stderr=log)
+        process = potluck.start("run", *arguments, env=env, prelude=prelude, stdout=log, stderr=log)
     daemon = Running(potluck, process)
     try:
         yield daemon

@@ -143,7 +143,7 @@ def test_documents_edited_many_times_are_accepted_just_when_the_schema_accepts(n
             if path[:-1] == () or path[:-1] in dict(places(document)):
                 try:
                     changed = edited(document, {path: value})
-                except (LookupError, TypeError, ValueError, AttributeError):
+                except LookupError, TypeError, ValueError, AttributeError:
                     continue  # an earlier edit took its place away
                 is_valid = validator.is_valid(changed)
                 assert we_accept(name, changed) == is_valid

@@ -2,6 +2,9 @@ import base64
 import json
 
 import pytest
+lazy from a2a.types import SendMessageRequest
+lazy from google.protobuf.json_format import MessageToDict, ParseDict
+lazy from mcp.types import CallToolRequest, JSONRPCRequest
 
 from potluck.workunit import BindingError, canonical_json, completion, digest, unwrap, wrap
 from support.documents import EXAMPLES, REMOVE, edited, example, places
@@ -11,9 +14,6 @@ PARTS = "request/message/parts"
 
 
 def test_the_official_a2a_types_carry_an_envelope_unchanged():
-    from a2a.types import SendMessageRequest
-    from google.protobuf.json_format import MessageToDict, ParseDict
-
     envelope = wrap(UNIT, "a2a")
     sent = ParseDict(envelope["request"], SendMessageRequest()).SerializeToString()
     received = MessageToDict(SendMessageRequest.FromString(sent))
@@ -22,8 +22,6 @@ def test_the_official_a2a_types_carry_an_envelope_unchanged():
 
 
 def test_the_official_mcp_types_carry_an_envelope_unchanged():
-    from mcp.types import CallToolRequest, JSONRPCRequest
-
     envelope = wrap(UNIT, "mcp")
     for kind in (JSONRPCRequest, CallToolRequest):
         parsed = kind.model_validate_json(json.dumps(envelope["request"]))

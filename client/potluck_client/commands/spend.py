@@ -32,7 +32,7 @@ def _table(title: str, rows: Sequence[Line]) -> str:
         )
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:], strict=True)])
         for name, *rest in cells
     )
 

@@ -77,7 +77,7 @@ def dig(data: Any, *path: str | int) -> Any:
     for step in path:
         try:
             data = data[step]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             return None
     return data
 

@@ -72,7 +72,7 @@ def http_client(url: str, headers: dict[str, str]) -> httpx.Client:
         )
     except OSError as error:
         raise InputError(f"SSL_CERT_FILE or SSL_CERT_DIR cannot be used: {error}") from None
-    except (ImportError, ValueError, httpx.InvalidURL):
+    except ImportError, ValueError, httpx.InvalidURL:
         raise InputError(
             "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used; give an http:// or https:// proxy"
         ) from None
@@ -107,7 +107,7 @@ def _events(response: httpx.Response) -> Iterator[Json]:
         if text and text != "[DONE]":
             try:
                 event = json.loads(text)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 event = None
             if not isinstance(event, dict):
                 raise httpx.DecodingError("the answer is not this API's JSON; check base_url")

@@ -114,7 +114,7 @@ def classify(status: int, headers: Mapping[str, str], text: str, now: datetime) 
     """`status` is 200 for an error that arrived inside a reply, and `text` is the error's body."""
     try:
         body = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         body = None
     error = dig(body, "error") or dig(body, 0, "error") or body
     message = dig(error, "message") or (error if isinstance(error, str) else text)

@@ -20,7 +20,7 @@ class Scope:
     is_user: bool
 
     @classmethod
-    def chosen(cls, user: bool | None) -> "Scope":
+    def chosen(cls, user: bool | None) -> Scope:
         require_supported_platform()
         return cls(os.geteuid() != 0 if user is None else user)
 

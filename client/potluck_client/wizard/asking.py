@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
+
+lazy import questionary
+lazy from questionary import Choice
 
 from potluck.cli import say
 from potluck.errors import InputError, PotluckError
@@ -11,8 +14,6 @@ from potluck_client.keys import Secret, tidy_secret
 
 PASTED = "what you pasted"
 LONG_LIST = 12
-
-Answer = TypeVar("Answer")
 
 
 def _one_line(text: str) -> str:
@@ -29,8 +30,6 @@ class Asker:
         say(text, error=True)
 
     def _ask(self, kind: str, question: str, **options: Any) -> Any:
-        import questionary
-
         try:
             return getattr(questionary, kind)(_one_line(question), **options).unsafe_ask()
         except EOFError:
@@ -52,8 +51,6 @@ class Asker:
             if default is None:
                 raise self._missing(option)
             return default
-        from questionary import Choice
-
         return str(
             self._ask(
                 "select",
@@ -65,7 +62,7 @@ class Asker:
             )
         )
 
-    def text(
+    def text[Answer](
         self, question: str, default: str | None, option: str, parse: Callable[[str], Answer]
     ) -> Answer:
         """Ask until `parse` takes the answer. An empty one means the default."""

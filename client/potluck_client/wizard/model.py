@@ -225,7 +225,9 @@ def choose_a_model(ask: Asker, draft: Draft) -> None:
         if not (price := prices_of([rung], keyed[rung.url])[0]):
             raise InputError(f"in the ladder, {ask_for_a_price(rung)}")
         prices.append(price)
-    costs = zip(map(_attempt_cost, settings.rungs, prices), settings.rungs, strict=True)
+    costs = zip(
+        map(_attempt_cost, settings.rungs, prices, strict=True), settings.rungs, strict=True
+    )
     need, dearest = max(costs, key=lambda it: it[0])
     if need:
         _set_caps(ask, draft, dearest.name, need)

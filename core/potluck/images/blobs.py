@@ -2,9 +2,8 @@
 
 import hashlib
 import tempfile
+from compression import zstd
 from pathlib import Path
-
-import zstandard
 
 from potluck.errors import ImageError
 from potluck.images import layers
@@ -19,7 +18,7 @@ def _compress(store: Store, layer: str, workspace: Path, title: str) -> None:
     entry = Path(tempfile.mkdtemp(dir=workspace))
     digest = hashlib.sha256()
     with (
-        zstandard.ZstdCompressor(LEVEL).stream_writer((entry / "blob").open("wb")) as writer,
+        zstd.open(entry / "blob", "wb", level=LEVEL) as writer,
         progress_bar(title, store.layer_size(layer)) as advance,
     ):
         for chunk in layers.stream_layer(store.layer_tree(layer)):

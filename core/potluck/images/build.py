@@ -13,6 +13,7 @@ from potluck.images import claims, layers
 from potluck.images.progress import progress_bar
 from potluck.images.recipe import Recipe
 from potluck.images.store import MOUNT_POINTS, PREFIX, Image, Store
+lazy from potluck.images.packages import install
 
 _GLIBC = "x86_64-conda-linux-gnu/sysroot/lib64"
 _ALWAYS_KEPT = ["bin/bash", "lib/libreadline.so*", "lib/libtinfo*.so*", "lib/libgcc_s.so*"]
@@ -51,8 +52,6 @@ def build(recipe: Recipe, store: Store) -> Image:
             f"sandbox images need Linux on x86-64, and this is {platform.system()} on "
             f"{platform.machine()}; run Potluck with `docker run --platform linux/amd64`"
         )
-    from potluck.images.packages import install
-
     with store.workspace() as workspace:
         if image := find_built(recipe, store):  # by another process, while this one waited
             return image

@@ -19,6 +19,11 @@ from potluck.images.recipe import Recipe, bundled_names
 from potluck.images.reference import Reference
 from potluck.images.store import Image, Store
 from potluck.images.verify import find_damage, rebuilt_digest, remove_damage
+lazy from potluck.images.engine import prune_engine
+lazy from potluck.images.packages import write_lock
+lazy from potluck.images.pull import pull
+lazy from potluck.images.registry import Login, Registry
+lazy from potluck.sandbox.engine import find_engine
 
 ENTRY_POINTS = "potluck.image_commands"
 
@@ -144,8 +149,6 @@ def push(
 
     To log in, set POTLUCK_REGISTRY_USER and POTLUCK_REGISTRY_PASSWORD.
     """
-    from potluck.images.registry import Login, Registry
-
     reference = Reference.parse(address)
     if reference.digest:
         raise InputError("leave the digest out of the address: the image decides it")
@@ -161,9 +164,6 @@ def pull_image(
     as_json: JsonOption = False,
 ) -> None:
     """Download an image from an OCI registry. This does not approve it."""
-    from potluck.images.pull import pull
-    from potluck.images.registry import Login, Registry
-
     reference, store = Reference.parse(address), default_store()
     with closing(Registry(reference, Login.from_environment())) as registry:
         manifest = registry.find(reference.digest, reference.tag)
@@ -183,9 +183,6 @@ def prune_images(
     as_json: JsonOption = False,
 ) -> None:
     """Remove the images and layers that no home and no running process needs."""
-    from potluck.images.engine import prune_engine
-    from potluck.sandbox.engine import find_engine
-
     store = default_store()
     given_up = {_one(store, name).digest for name in names or ()}
     done = prune(store, Ages(), time.time(), given_up=given_up, dry_run=dry_run)
@@ -211,8 +208,6 @@ def prune_images(
 @app.command()
 def lock(name: str) -> None:
     """For maintainers: lock an image to the newest packages that its recipe allows."""
-    from potluck.images.packages import write_lock
-
     recipe = Recipe.named(name)
     write_lock(recipe)
     say(f"Wrote {recipe.lock_file}")

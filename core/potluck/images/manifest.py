@@ -1,7 +1,7 @@
 """The OCI documents that describe an image, as far as Potluck accepts them from others."""
 
 import re
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic.alias_generators import to_camel
@@ -19,7 +19,6 @@ MAX_LAYERS = 100
 MAX_LAYER_BYTES = 64 * 2**30
 
 Digest = Annotated[str, StringConstraints(pattern=f"^{DIGEST_PATTERN}$")]
-Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 class Document(BaseModel):
@@ -68,7 +67,7 @@ class _Config(_Exact):
     rootfs: _Layers
 
 
-def parse(kind: type[Parsed], data: bytes | str, what: str) -> Parsed:
+def parse[Parsed: BaseModel](kind: type[Parsed], data: bytes | str, what: str) -> Parsed:
     try:
         return kind.model_validate_json(data)
     except ValidationError as error:

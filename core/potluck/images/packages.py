@@ -70,7 +70,7 @@ def _is_intact(folder: Path, package: dict[str, Any]) -> bool:
             ):
                 return False
         return bytes.fromhex(package["sha256"]) in Path(f"{folder}.lock").read_bytes()
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return False
 
 

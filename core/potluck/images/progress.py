@@ -4,6 +4,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+lazy from rich.console import Console
+lazy from rich.progress import Progress, TimeElapsedColumn
+
 to_log: Callable[[str], object] | None = None
 """Set by a daemon, whose standard error must hold nothing but its log."""
 
@@ -26,9 +29,6 @@ def progress_bar(title: str, total: float | None = None) -> Iterator[Callable[[i
         announce(f"{title}...")
         yield lambda amount: None
         return
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
-
     columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
         task = progress.add_task(title, total=total)

@@ -43,7 +43,7 @@ class Recipe:
     environment: dict[str, str]
 
     @classmethod
-    def named(cls, name: str) -> "Recipe":
+    def named(cls, name: str) -> Recipe:
         if name not in bundled_names():
             raise InputError(f"no image named {name!r}; there are: {', '.join(bundled_names())}")
         folder = sources_dir() / name

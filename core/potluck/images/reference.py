@@ -25,7 +25,7 @@ class Reference:
     digest: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Reference":
+    def parse(cls, text: str) -> Reference:
         found = re.fullmatch(_REFERENCE, text.strip().removesuffix("/"), re.ASCII)
         if not found or not re.search(r"[.:]|^localhost$", found[2]):
             # The text is left out, as it might hold a password.

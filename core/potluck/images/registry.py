@@ -31,7 +31,7 @@ class Login:
     password: str = field(repr=False)
 
     @classmethod
-    def from_environment(cls) -> "Login | None":
+    def from_environment(cls) -> Login | None:
         user, password = (os.environ.get(v, "").strip() for v in (USER_VARIABLE, PASSWORD_VARIABLE))
         if bool(user) != bool(password):
             raise InputError(f"set both {USER_VARIABLE} and {PASSWORD_VARIABLE}, or neither")

@@ -64,7 +64,7 @@ def _flush(tree: Path) -> None:
 
 @dataclass(frozen=True)
 class Image:
-    store: "Store"
+    store: Store
     config_bytes: bytes
 
     @cached_property

@@ -7,10 +7,10 @@ import shutil
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import contextmanager
 from pathlib import Path
-
-import zstandard
+from typing import Any
 
 from potluck.errors import ImageError
 from potluck.images.layers import CHUNK_BYTES, normal_mode
@@ -25,7 +25,10 @@ MAX_NAME_BYTES = 4096
 MAX_DEPTH = 100
 SPARE_BYTES = 256 * 2**20
 
-Read = Callable[[int], bytes]
+OPENERS: dict[str, Callable[..., Any]] = {"zstd": zstd.open, "gzip": gzip.open}
+"""By the end of the media type."""
+
+type Read = Callable[[int], bytes]
 
 
 def size_limit(compressed_bytes: int) -> int:
@@ -42,14 +45,12 @@ def require_room(folder: Path, size: int) -> None:
 
 @contextmanager
 def _decompressed(file: Path, blob: Blob) -> Iterator[Read]:
-    with file.open("rb") as raw:
-        try:
-            if blob.media_type.endswith("zstd"):
-                yield zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True).read
-            else:
-                yield gzip.open(raw).read if blob.media_type.endswith("gzip") else raw.read  # noqa: SIM115
-        except (zstandard.ZstdError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-            raise ImageError(f"the download {blob.digest} does not decompress: {error}") from None
+    opener = OPENERS.get(blob.media_type[-4:], open)
+    try:
+        with opener(file, "rb") as stream:
+            yield stream.read
+    except (zstd.ZstdError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise ImageError(f"the download {blob.digest} does not decompress: {error}") from None
 
 
 def check_layer(file: Path, blob: Blob, layer: str, advance: Callable[[int], None]) -> int:

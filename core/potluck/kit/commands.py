@@ -53,7 +53,7 @@ def list_plugins(as_json: JsonOption = False) -> None:
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+        say("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 @app.command()

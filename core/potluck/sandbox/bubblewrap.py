@@ -48,9 +48,11 @@ class Bubblewrap:
 
     def start(self, image: Image, command: Sequence[str], limits: Limits) -> Process:
         try:
-            with os.fdopen(os.memfd_create("seccomp"), "r+b", buffering=0) as rules:
-                rules.write(filter_program())
-                rules.seek(0)
+            # A pipe, because portable builds of Python lack memfd_create.
+            reading, writing = os.pipe()
+            with os.fdopen(reading, "rb") as rules:
+                with os.fdopen(writing, "wb") as sent:
+                    sent.write(filter_program())
                 child = _spawner.submit(
                     _spawn, self._arguments(image, command, limits, rules.fileno()), rules.fileno()
                 ).result()

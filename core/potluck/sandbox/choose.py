@@ -8,6 +8,8 @@ from potluck.images.build import ensure_image
 from potluck.images.store import PREFIX, Image
 from potluck.sandbox.base import Backend, Limits
 from potluck.sandbox.engine import find_engine
+lazy from potluck.sandbox.bubblewrap import Bubblewrap
+lazy from potluck.sandbox.docker import Docker
 
 PROBE_SECONDS = 60
 BACKENDS = ("docker", "bubblewrap")
@@ -26,11 +28,7 @@ def require_supported_platform() -> None:
 def open_backend(name: str) -> Backend:
     if name == "docker":
         endpoint = find_engine()
-        from potluck.sandbox.docker import Docker
-
         return Docker(endpoint)
-    from potluck.sandbox.bubblewrap import Bubblewrap
-
     return Bubblewrap(ensure_image("bubblewrap"))
 
 

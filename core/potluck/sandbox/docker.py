@@ -59,11 +59,11 @@ _ALL_PROCESSES = min(2**14, resource.getrlimit(resource.RLIMIT_NPROC)[1] % 2**64
 _ENDING = re.compile(rb"\0ended (\d{1,3}) (\d{1,9})\0(?!.*\0ended )", re.DOTALL)
 _ENGINE_ERRORS = docker.errors.DockerException, OSError
 
-_living: "weakref.WeakSet[_Container]" = weakref.WeakSet()
+_living: weakref.WeakSet[_Container] = weakref.WeakSet()
 _living_lock = threading.Lock()
 
 
-def _containers() -> list["_Container"]:
+def _containers() -> list[_Container]:
     with _living_lock:
         return list(_living)
 
@@ -205,8 +205,9 @@ class _Container(Process):
                 attachment: Any = container.attach_socket(
                     params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 )
-                self._attachment = attachment
-                self._socket = socket.socket(fileno=socket.dup(attachment.fileno()))
+                # Closing the socket alone leaves its response to fail noisily when collected.
+                with attachment._response:
+                    self._socket = socket.socket(fileno=socket.dup(attachment.fileno()))
                 container.start()
         except SandboxError:
             self._remove()
@@ -271,4 +272,3 @@ class _Container(Process):
     def close(self) -> None:
         self.kill()
         self._socket.close()
-        self._attachment.close()

@@ -57,7 +57,7 @@ def _active_context(environ: Mapping[str, str]) -> Endpoint | None:
         meta = folder / "contexts/meta" / sha256(name.encode()).hexdigest() / "meta.json"
         host = json.loads(meta.read_bytes())["Endpoints"]["docker"]["Host"]
         return Endpoint(host, f"the Docker context {name}")
-    except (OSError, ValueError, LookupError, AttributeError):
+    except OSError, ValueError, LookupError, AttributeError:
         return None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 from potluck.errors import InputError, LimitError
 from potluck.sandbox import frames, python_runner
@@ -17,9 +17,6 @@ from potluck.text import shorten
 
 MAX_SOURCE_BYTES = 120_000
 """The source travels as one command argument, which Linux caps at 128 KiB."""
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Python:
     limits: Limits = Limits()  # noqa: RUF009 (it is immutable)
     image: str = "python"
 
-    def call(
+    def call[**Arguments, Result](
         self,
         function: Callable[Arguments, Result],
         *args: Arguments.args,
@@ -47,7 +44,7 @@ class Python:
         (reply,) = self.sandboxes.call(program, [request], seconds=self.seconds)
         return cast(Result, _result(json.loads(reply)))
 
-    def call_once(
+    def call_once[**Arguments](
         self,
         function: Callable[Arguments, object],
         *args: Arguments.args,
@@ -62,7 +59,7 @@ class Python:
         try:
             (reply,) = frames.unpack(done.stdout.removeprefix(frames.pack([])))
             answer = dict(json.loads(reply))
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             last_words = done.stderr[-600:].decode(errors="replace").strip()
             raise LimitError(
                 f"ended with exit code {done.exit_code} and no answer. {last_words}".strip()
@@ -88,7 +85,9 @@ def _sources(module: str) -> dict[str, str]:
     source = inspect.getsource(import_module(module))
     package = re.escape(module.partition(".")[0])
     found: dict[str, str] = {}
-    for imported in re.findall(rf"^from ({package}\.[\w.]+) import", source, re.MULTILINE):
+    for imported in re.findall(
+        rf"^(?:lazy )?from ({package}\.[\w.]+) import", source, re.MULTILINE
+    ):
         found |= _sources(imported)
     return found | {module: source}
 

@@ -16,6 +16,7 @@ from potluck.workunit.contract import LegacyContract, WorkContract, escapes, rea
 from potluck.workunit.problems import BenchmarkError, DocumentError, Problem
 from potluck.workunit.shapes import Shape, json_schema, parse
 from potluck.workunit.validation import arm_problems, check_benchmark
+lazy from potluck.workunit import observations, records
 
 app = command_group("Validate, exchange and benchmark WorkUnit v0.2 documents. Nothing is run.")
 
@@ -143,8 +144,6 @@ def observe(
     output: Output = None,
 ) -> None:
     """Turn a corpus's records of runs into a benchmark arm."""
-    from potluck.workunit import observations, records
-
     if escapes(contracts):
         raise InputError(f"--contracts must stay under the root, and {contracts} does not")
     histories = records.read_histories(corpus, prefix)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from potluck.errors import InputError
 from potluck.records import validate
@@ -16,8 +16,6 @@ from potluck.workunit.problems import DocumentError
 from potluck.workunit.shapes import parse
 
 CORPUS_VERSION = 1
-
-Stored = TypeVar("Stored", bound=Record)
 
 
 class _UnitFile(Record):
@@ -55,7 +53,7 @@ class History:
         return parse(WorkContract, self.document, DocumentError)
 
 
-def _parse(kind: type[Stored], text: str, file: Path) -> Stored:
+def _parse[Stored: Record](kind: type[Stored], text: str, file: Path) -> Stored:
     data = parse_json(text, file)
     if not isinstance(data, dict) or data.get("version") != CORPUS_VERSION:
         raise InputError(f"{file} is not of corpus version {CORPUS_VERSION}; upgrade Potluck")

@@ -79,7 +79,7 @@ def table(checked: Checked) -> str:
         rows.append([field.removesuffix("_rate").replace("_", " "), *cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)])
         for name, *cells in rows
     ]
     return "\n".join([ascii(benchmark.benchmark_id)[1:-1], _label(benchmark), "", *lines, ""])

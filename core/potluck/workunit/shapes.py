@@ -19,7 +19,6 @@ from pydantic_core import CoreSchema, core_schema
 from potluck.workunit.problems import DocumentError, Problem
 
 Item = TypeVar("Item")
-Shaped = TypeVar("Shaped", bound="Shape")
 
 
 class Shape(BaseModel):
@@ -79,7 +78,9 @@ _MESSAGES = {
 }
 
 
-def parse(shape: type[Shaped], document: object, error: type[DocumentError]) -> Shaped:
+def parse[Shaped: Shape](
+    shape: type[Shaped], document: object, error: type[DocumentError]
+) -> Shaped:
     """Raise `error` with every problem."""
     try:
         return shape.model_validate(document)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from potluck import paths
 from potluck.errors import InputError
 from potluck.text import shorten
 from potluck.workunit.benchmark import FORMAL, STRATEGIES, Arm, Benchmark, Unit
@@ -110,10 +111,12 @@ def _read_contract(root: Path, file: str) -> WorkContract:
         real = Path(os.path.realpath(root / file))
         if not real.is_relative_to(root):
             raise InputError(f"{file} escapes the root {root}")
-        if not real.is_file():
+        if not (paths.exists(real) and real.is_file()):
             raise InputError(f"{file} does not exist under the root {root}; --root sets another")
     except (ValueError, OSError) as error:
-        raise InputError(f"{file!r} is not a usable path: {error}") from None
+        raise InputError(
+            f"{shorten(file, 200)!r} is not a usable path: {shorten(str(error), 200)}"
+        ) from None
     return parse(WorkContract, read_json(real), DocumentError)
 
 

@@ -41,7 +41,7 @@ class Choices(BaseModel):
     exclude: Filter = Filter()
 
     @classmethod
-    def of(cls, root: Path) -> "Choices":
+    def of(cls, root: Path) -> Choices:
         if not (file := root / FILE).exists():
             return cls()
         try:

@@ -37,7 +37,7 @@ class Project:
     dependencies: tuple[Path, ...]
 
     @classmethod
-    def at(cls, root: Path) -> "Project":
+    def at(cls, root: Path) -> Project:
         root = root.resolve()
         if not is_project(root):
             raise InputError(f"{root} is not a Lake project: it has no lakefile")

@@ -15,6 +15,7 @@ from potluck.images.store import PREFIX, Image, Store
 from potluck.text import read_text
 from potluck_lean.project.choices import Choices
 from potluck_lean.project.lake import BUILT, Project
+lazy from potluck.images.packages import install
 
 _MODULE_FILES = ("*.olean", "*.olean.private", "*.olean.server", "*.ir", "*.ir.sig")
 _LIBRARIES = ("*.so", "*.so.*")
@@ -99,8 +100,6 @@ def _own_toolchain(
         return _copy(files, tree)
 
     def checker() -> Path:
-        from potluck.images.packages import install
-
         install(recipe, workspace / "prefix", store.root / "packages")
         (tools := workspace / "tools").mkdir()
         (tools / "lean").symlink_to(toolchain / "bin/lean")

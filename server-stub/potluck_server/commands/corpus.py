@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from potluck import paths
 from potluck.cli import SandboxOption, say
 from potluck.errors import InputError
 from potluck_server import images, intake, rebuilding
@@ -36,7 +37,7 @@ def rebuild(
     """Fill an empty database from a corpus, re-checking everything in it."""
     older = None
     if backup:
-        if "://" not in backup and not Path(backup).is_file():
+        if "://" not in backup and not paths.exists(Path(backup)):
             raise InputError(f"{backup}: no such file")
         with open_database(backup) as copy:
             older = copy.read(rebuilding.read_backup)

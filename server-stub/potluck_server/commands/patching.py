@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from potluck import paths
 from potluck.cli import SandboxOption, say
 from potluck.errors import InputError
 from potluck.logs import configure_logs
@@ -52,7 +53,7 @@ def patch(
     sandbox: SandboxOption = None,
 ) -> None:
     """Write a diff for `git apply` that puts the results into your own files, with credit."""
-    if not path.exists():
+    if not paths.exists(path):
         raise InputError(f"{path}: no such file or folder")
     configure_logs()
     path, whole = path.resolve(), Patch()

@@ -20,6 +20,10 @@ from potluck_server.commands.common import (
     corpus_folder,
     open_coordinator,
 )
+lazy from potluck_server.gatekeeper import Gatekeeper
+lazy from potluck_server.merge_process import merging_apart
+lazy from potluck_server.site.routes import Site
+lazy from potluck_server.web import WebServer, listen
 
 log = structlog.get_logger()
 
@@ -52,11 +56,6 @@ def run(
     sandbox: SandboxOption = None,
 ) -> None:
     """Serve units to volunteers, and the project's site."""
-    from potluck_server.gatekeeper import Gatekeeper
-    from potluck_server.merge_process import merging_apart
-    from potluck_server.site.routes import Site
-    from potluck_server.web import WebServer, listen
-
     configure_logs()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # one for each volunteer

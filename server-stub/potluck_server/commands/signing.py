@@ -6,6 +6,8 @@ import typer
 
 from potluck.cli import say
 from potluck_server.commands.common import DatabaseOption, open_database
+lazy from potluck.images.signing import public_name
+lazy from potluck_server.images import project_key
 
 
 def key(
@@ -20,8 +22,5 @@ def key(
     database: DatabaseOption = None,
 ) -> None:
     """Print the public key that signs the project's images, for volunteers to approve."""
-    from potluck.images.signing import public_name
-    from potluck_server.images import project_key
-
     with open_database(database) as queue:
         say(public_name(project_key(queue, replace)))

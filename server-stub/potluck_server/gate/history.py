@@ -21,7 +21,7 @@ class Base:
         try:
             self._repo = Repo(corpus)
             tree = parse_commit(self._repo, parse_object(self._repo, revision).id).tree
-        except (NotGitRepository, KeyError, ValueError, IndexError, AssertionError):
+        except NotGitRepository, KeyError, ValueError, IndexError, AssertionError:
             raise InputError(
                 f"{corpus} has no git revision {revision!r}; in CI, fetch the whole history"
             ) from None
@@ -43,9 +43,9 @@ class Base:
         now = {n: Blob.from_string(data).id for n, data in snapshot.read_files(folder).items()}
         return self.units.get(folder.name) == now
 
-    def _read(
-        self, model: type[snapshot.Parsed], unit_id: str, name: str
-    ) -> snapshot.Parsed | None:
+    def _read[Parsed: layout.Versioned](
+        self, model: type[Parsed], unit_id: str, name: str
+    ) -> Parsed | None:
         blob = self.units.get(unit_id, {}).get(name)
         return snapshot.parse(model, self._repo[blob].as_raw_string(), name) if blob else None
 

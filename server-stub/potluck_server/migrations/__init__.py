@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
+lazy from alembic import command, config
 
 from potluck.errors import InputError
 
@@ -18,8 +19,6 @@ def migrate(connection: Connection) -> None:
         return
     if current and current > HEAD:
         raise InputError(f"the database has schema {current}, newer than {HEAD}; upgrade Potluck")
-    from alembic import command, config
-
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     command.upgrade(settings, HEAD)
