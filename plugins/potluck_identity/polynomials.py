@@ -39,9 +39,7 @@ def add_into(total: Polynomial, terms: Polynomial, scale: int | Fraction = 1) ->
 def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     product: Polynomial = {}
     for monomial, coefficient in left.items():
-        shifted = {
-            tuple(map(add, monomial, other, strict=True)): value for other, value in right.items()
-        }
+        shifted = {tuple(map(add, monomial, other)): value for other, value in right.items()}
         add_into(product, shifted, coefficient)
     return product
 

@@ -29,9 +29,9 @@ def _squares(problem: Problem, deadline: float) -> str:
         if weight < 0 or any(n % 2 for n in leading):
             break
         root: Polynomial = {
-            tuple(map(sub, monomial, half, strict=True)): value / (2 * weight)
+            tuple(map(sub, monomial, half)): value / (2 * weight)
             for monomial, value in rest.items()
-            if all(map(le, half, monomial, strict=True))
+            if all(map(le, half, monomial))
         }
         root[half] = 1
         add_into(rest, multiply(root, root), -weight)
@@ -56,9 +56,7 @@ def _split(terms: Polynomial, deadline: float) -> tuple[Polynomial, Polynomial] 
     # A primitive factor's value divides the value of a polynomial with whole coefficients.
     point = [1009 + 90 * i * i for i in range(len(max(terms)))]
     scale = lcm(*(value.denominator for value in terms.values()))
-    target = int(
-        sum(scale * value * prod(map(pow, point, m, strict=True)) for m, value in terms.items())
-    )
+    target = int(sum(scale * value * prod(map(pow, point, m)) for m, value in terms.items()))
     for trial, chosen in enumerate(_small_sums(point, degree // 2)):
         if trial > MAX_TRIALS or time.monotonic() > deadline:
             break
@@ -81,11 +79,7 @@ def _small_sums(point: list[int], degree: int) -> Iterator[tuple[tuple[Monomial,
                 tuple(chosen.count(place) for place in places)
                 for chosen in combinations_with_replacement([-1, *places], top)
             ]
-            signed = [
-                (m, s, s * prod(map(pow, point, m, strict=True)))
-                for m in monomials
-                for s in (1, -1)
-            ]
+            signed = [(m, s, s * prod(map(pow, point, m))) for m in monomials for s in (1, -1)]
             yield from combinations_with_replacement(signed, size - top)
 
 
@@ -94,11 +88,9 @@ def _divide(terms: Polynomial, divisor: Polynomial) -> Polynomial | None:
     quotient: Polynomial = {}
     while rest:
         top = max(rest)
-        if not all(map(le, leading, top, strict=True)):
+        if not all(map(le, leading, top)):
             return None
-        step: Polynomial = {
-            tuple(map(sub, top, leading, strict=True)): Fraction(rest[top]) / divisor[leading]
-        }
+        step: Polynomial = {tuple(map(sub, top, leading)): Fraction(rest[top]) / divisor[leading]}
         add_into(rest, multiply(step, divisor), -1)
         quotient |= step
     return quotient
